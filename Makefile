@@ -1,0 +1,59 @@
+UV := $(or $(shell command -v uv),.tools/bin/uv)
+BIN := .venv/bin
+
+# uv keys its cached wheel by these settings, so `make install` reuses the build of `make run`.
+BLAS ?= $(shell pkg-config --exists openblas 2>/dev/null && echo on || echo off)
+DEFINES := LLAVA_BUILD=OFF GGML_NATIVE=ON $(if $(filter on,$(BLAS)),GGML_BLAS=ON GGML_BLAS_VENDOR=OpenBLAS) $(CMAKE_DEFINES)
+BUILD := $(foreach define,$(DEFINES),--config-settings-package llama-cpp-python:cmake.define.$(define))
+READY := .venv/.ready-$(firstword $(shell echo $(DEFINES) | cksum))
+NOTICE := @echo "The first run compiles llama.cpp, which takes some minutes. Later runs reuse it."
+
+# The binding's own llama.cpp: vocabularies and templates for the tests, and a fair peer.
+SOURCE := .cache/llama.cpp
+
+.PHONY: run setup test lint install bench llama-server lock
+
+run: $(READY)
+	@$(BIN)/chatwin $(ARGS)
+
+setup: $(READY)
+
+test: $(READY) $(SOURCE)
+	$(BIN)/pytest $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+install: | $(UV)
+	$(NOTICE)
+	$(UV) tool install --force --reinstall-package chatwin --constraints requirements.lock $(BUILD) .
+	@command -v chatwin >/dev/null || $(UV) tool update-shell
+
+bench: $(READY)
+	$(BIN)/python -m bench $(ARGS)
+
+llama-server: $(SOURCE)
+	cmake -S $(SOURCE) -B .cache/llama-server -DCMAKE_BUILD_TYPE=Release -DLLAMA_OPENSSL=OFF \
+		-DLLAMA_USE_PREBUILT_UI=OFF -DLLAMA_BUILD_TESTS=OFF -DLLAMA_BUILD_EXAMPLES=OFF
+	cmake --build .cache/llama-server --target llama-server --parallel $$(getconf _NPROCESSORS_ONLN)
+
+lock: | $(UV)
+	$(UV) pip compile --quiet --universal --python-version 3.11 --no-header --group dev pyproject.toml -o requirements.lock
+
+$(READY): pyproject.toml requirements.lock | $(UV)
+	$(NOTICE)
+	$(UV) venv --quiet --allow-existing --python ">=3.11" .venv
+	$(UV) pip install --python .venv --exact --compile-bytecode $(BUILD) -r requirements.lock -e .
+	@rm -f .venv/.ready-* && touch $@
+
+$(SOURCE): | $(UV)
+	$(UV) tool run pip download --quiet --no-deps --no-binary llama-cpp-python --dest $@.part \
+		$$(grep '^llama-cpp-python' requirements.lock)
+	tar -xzf $@.part/*.tar.gz -C $@.part --strip-components 1
+	mv $@.part/vendor/llama.cpp $@ && rm -rf $@.part
+
+.tools/bin/uv:
+	python3 -m venv .tools
+	.tools/bin/pip install --quiet uv

@@ -1,0 +1,5 @@
+import sys
+
+from chatwin.cli import main
+
+sys.exit(main())

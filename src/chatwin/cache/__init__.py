@@ -1,0 +1,1 @@
+"""The KV cache, which is only ever a cache of the window."""

@@ -1,0 +1,42 @@
+"""The command line: parsing and wiring. What is slow to import is imported when needed."""
+
+import io
+import os
+import sys
+
+from chatwin.cli.parser import build_parser
+from chatwin.errors import ChatwinError
+from chatwin.text import printable
+
+_INTERRUPTED = 130
+
+
+def main() -> int:
+    arguments = build_parser().parse_args()
+    from chatwin.cli import chat, subcommands
+    from chatwin.frontends.signals import unwind_on_termination
+
+    unwind_on_termination()
+    try:
+        if sys.stdout is None:
+            raise BrokenPipeError
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")
+        run = getattr(subcommands, arguments.subcommand) if arguments.subcommand else chat.run
+        status: int | None = run(arguments)
+        sys.stdout.flush()
+    except ChatwinError as error:
+        return _fail(str(error), error.status)
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except OSError as error:
+        # Python flushes stdout as it exits, which must not fail a second time.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        is_closed = isinstance(error, BrokenPipeError)
+        return _fail("Stopped, as standard output was closed." if is_closed else f"{error}.", 1)
+    return status or 0
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"chatwin: {printable(message)}", file=sys.stderr)
+    return status

@@ -1,0 +1,100 @@
+"""The arguments. Lasting options come from `chatwin.options`."""
+
+import argparse
+from typing import Any, NoReturn
+
+from chatwin import __version__
+from chatwin.options import SPECS, SWITCH, Spec, parse_setting, spell
+from chatwin.text import printable
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"chatwin: {printable(message)}. See `{self.prog} --help`.\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="chatwin",
+        usage="chatwin [OPTIONS]\n       chatwin SUBCOMMAND ...",
+        description="Chat with a local language model, without ever running out of context.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"chatwin {__version__}")
+    _add_call_options(parser)
+    lasting = parser.add_argument_group("lasting options (also keys in config.toml and for /set)")
+    role = lasting.add_mutually_exclusive_group()
+    for spec in SPECS.values():
+        _add_lasting(role if spec.name == "system" else lasting, spec)
+    role.add_argument("--system-file", metavar="FILE", help="the role, from a text file")
+    _add_subcommands(parser)
+    return parser
+
+
+def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for key in [*(spec.key for spec in SPECS.values()), "system_file"]:
+        if (value := getattr(arguments, key, None)) is not None:
+            settings |= parse_setting(key, spell(value))
+    return settings
+
+
+def _add_call_options(parser: argparse.ArgumentParser) -> None:
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument(
+        "-p", "--prompt", metavar="TEXT", help="send one message, with any piped stdin, and exit"
+    )
+    mode.add_argument(
+        "--lines", action="store_true", help="take each line of stdin as a message or a command"
+    )
+    mode.add_argument("--json", action="store_true", help="read and write JSON lines")
+    parser.add_argument(
+        "--file",
+        metavar="PATH",
+        action="append",
+        default=[],
+        help="attach a text file to the first message; repeatable",
+    )
+    reopen = parser.add_mutually_exclusive_group()
+    reopen.add_argument(
+        "-c", "--continue", dest="latest", action="store_true", help="reopen the latest chat"
+    )
+    reopen.add_argument("--resume", metavar="ID", help="reopen the chat with this id")
+
+
+def _add_lasting(group: Any, spec: Spec) -> None:
+    flags = ["-m"] * (spec.name == "model") + [f"--{spec.name}"]
+    default = "" if spec.default is None else f" (default: {spell(spec.default)})"
+    details: dict[str, Any] = {"metavar": spec.kind.metavar}
+    if spec.kind is SWITCH:
+        details = {"action": argparse.BooleanOptionalAction}
+    group.add_argument(*flags, default=argparse.SUPPRESS, help=spec.summary + default, **details)
+
+
+def _add_subcommands(parser: argparse.ArgumentParser) -> None:
+    subcommands = parser.add_subparsers(
+        title="subcommands", dest="subcommand", metavar="SUBCOMMAND", prog="chatwin"
+    )
+    pull = subcommands.add_parser("pull", help="fetch a model from Hugging Face")
+    pull.add_argument("name", metavar="OWNER/REPO[:QUANT]")
+    subcommands.add_parser("models", help="list the models on this machine, and suggest others")
+
+    chats = subcommands.add_parser("chats", help="list, show, search or delete saved chats")
+    actions = chats.add_subparsers(dest="action", metavar="ACTION")
+    actions.add_parser("list", help="list them, latest first (the default)")
+    show = actions.add_parser("show", help="print one as Markdown")
+    show.add_argument("id")
+    show.add_argument("--json", action="store_true", help="as OpenAI-style messages")
+    # No option here starts with a dash, so that any text is a query.
+    search = actions.add_parser(
+        "search", help="list those that have all the words", prefix_chars="\0", add_help=False
+    )
+    search.add_argument("words", nargs="+")
+    delete = actions.add_parser("delete", help="remove chats and every trace of them")
+    delete.add_argument("ids", metavar="id", nargs="+")
+
+    tune = subcommands.add_parser("tune", help="find the fastest settings for this machine")
+    _add_lasting(tune, SPECS["model"])
+    _add_lasting(tune, SPECS["ctx"])
+    completion = subcommands.add_parser("completion", help="print a shell's completion script")
+    completion.add_argument("shell", choices=["bash", "zsh", "tcsh"])

@@ -1,0 +1,68 @@
+"""Everything on the command line that is not a chat. Each function is named for its subcommand."""
+
+import argparse
+import sys
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from chatwin.chat import transcript
+from chatwin.cli.chat import model_path
+from chatwin.cli.parser import build_parser, given_options
+from chatwin.models import catalog
+from chatwin.options import SPECS, Options, read_config
+from chatwin.store.chats import Chats, listing
+from chatwin.text import printable
+
+
+def pull(arguments: argparse.Namespace) -> None:
+    model = catalog.obtain(arguments.name)
+    _print(f"{model.name} is at {model.path}\nChat with it: chatwin -m {model.name}")
+
+
+def models(_: argparse.Namespace) -> None:
+    from chatwin.models.listing import report
+
+    _print(report())
+
+
+def chats(arguments: argparse.Namespace) -> None:
+    with closing(Chats()) as saved:
+        match arguments.action:
+            case "show":
+                chat = saved.read(arguments.id, Options()).chat
+                write = transcript.as_json if arguments.json else transcript.as_markdown
+                _print(write(chat).removesuffix("\n"))
+            case "search":
+                _print(listing(saved.search(printable(" ".join(arguments.words)))))
+            case "delete":
+                for chat_id in [saved.find(start) for start in arguments.ids]:
+                    saved.delete(chat_id)
+                    _print(f"Deleted {chat_id}.")
+            case _:
+                _print(listing(saved.recent()))
+
+
+def tune(arguments: argparse.Namespace) -> None:
+    from chatwin.tuning import tune
+
+    options = replace(Options(**read_config()), **given_options(arguments))
+    path = Path(model_path(options.model))
+    _print(tune.tune(path, options, lambda text: print(text, file=sys.stderr)))
+
+
+def completion(arguments: argparse.Namespace) -> None:
+    import shtab
+
+    parser = build_parser()
+    for action in parser._actions:
+        spec = SPECS.get(action.dest.replace("_", "-"))
+        if spec and spec.kind.choices and action.nargs != 0:
+            action.choices = spec.kind.choices
+        elif action.metavar in ("FILE", "PATH", "NAME"):
+            vars(action)["complete"] = shtab.FILE
+    print(shtab.complete(parser, arguments.shell))
+
+
+def _print(text: str) -> None:
+    print(printable(text))

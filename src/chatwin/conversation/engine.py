@@ -1,0 +1,128 @@
+"""A loaded model with its template and cache: all that is costly to make from the options."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from chatwin import files
+from chatwin.cache import probe
+from chatwin.cache.kv import Cache
+from chatwin.errors import ChatwinError, UsageError
+from chatwin.llama import library
+from chatwin.llama.context import Context
+from chatwin.llama.header import Header
+from chatwin.llama.model import Model
+from chatwin.llama.sampler import Sampling
+from chatwin.models import catalog
+from chatwin.models.local import LocalModel
+from chatwin.options import DEFAULT_CTX, Options
+from chatwin.prompt.prompter import Prompter
+from chatwin.prompt.sandbox import Sandbox
+from chatwin.store import memo
+from chatwin.text import byte_size
+from chatwin.tuning import hardware, settings
+from chatwin.tuning.settings import Settings
+
+
+@dataclass(frozen=True)
+class Engine:
+    file: LocalModel
+    header: Header
+    settings: Settings
+    model: Model
+    sandbox: Sandbox
+    prompter: Prompter
+    cache: Cache
+    maker: str  # engines with the same one can use each other's cached keys and values
+
+    @property
+    def ctx(self) -> int:
+        return self.cache.context.size
+
+    def sampling(self, options: Options) -> Sampling:
+        chosen: dict[str, Any] = {
+            "temp": options.temp,
+            "top_k": options.top_k,
+            "top_p": options.top_p,
+            "min_p": options.min_p,
+            "penalty_repeat": options.repeat_penalty,
+        }
+        advised = Sampling.advised(self.header.values)
+        return replace(advised, **{k: v for k, v in chosen.items() if v is not None})
+
+
+def load(options: Options, old: Engine | None = None) -> Engine:
+    """Share with `old` whatever the options leave alike. `old` still works if this fails."""
+    sandbox = old.sandbox if old else Sandbox()  # its process starts while the model loads
+    library.set_verbose(options.verbose)
+    assert options.model
+    file = catalog.obtain(options.model)
+    header = old.header if old and old.file.path == file.path else Header.read(file.path)
+    ctx = _window_size(options.ctx, header, file)
+    chosen = settings.choose(options, file.path, ctx)
+    template = _template(options, header, file)
+
+    if old and (old.file.path, old.settings, old.ctx) == (file.path, chosen, ctx):
+        return replace(old, prompter=_prompter(old.model, template, sandbox, options))
+
+    weights = file.path, chosen.blas, chosen.gpu_layers
+    if old and (old.file.path, old.model.blas, old.model.gpu_layers) == weights:
+        model = old.model
+        _check_memory(file, 0, header, ctx, chosen)
+    else:
+        _check_memory(file, file.size, header, ctx, chosen)
+        model = Model(file.path, blas=chosen.blas, gpu_layers=chosen.gpu_layers)
+    if not (model.writes_text and header.is_causal):
+        raise ChatwinError(f"{file.name} is not a chat model. `chatwin models` suggests some.")
+    prompter = _prompter(model, template, sandbox, options)
+    context = chosen.context(model, ctx)
+    identity = [files.fingerprint(part) for part in file.parts]
+    rope = header.uses_long_rope(ctx)
+    maker = memo.digest(identity, library.BUILD, chosen.flash, chosen.gpu_layers, rope)
+    cache = Cache(context, prompter.tokenizer.spelling, can_shift=_can_shift(context, maker))
+    return Engine(file, header, chosen, model, sandbox, prompter, cache, maker)
+
+
+def _prompter(model: Model, template: str, sandbox: Sandbox, options: Options) -> Prompter:
+    return Prompter(model, template, sandbox, think=options.think != "off")
+
+
+def _window_size(asked: int | None, header: Header, file: LocalModel) -> int:
+    trained = header.trained_length
+    if asked and trained and asked > trained:
+        raise UsageError(
+            f"ctx is {asked:,}, but {file.name} was trained on {trained:,} tokens and writes "
+            f"nonsense beyond them. Use --ctx {trained} or less."
+        )
+    return asked or min(DEFAULT_CTX, trained or DEFAULT_CTX)
+
+
+def _template(options: Options, header: Header, file: LocalModel) -> str:
+    if options.template:
+        return files.read_text(Path(options.template))
+    source = str(header.values.get("tokenizer.chat_template", ""))
+    if "{" not in source:  # absent, or only the name of a format
+        raise ChatwinError(
+            f"{file.name} has no Jinja chat template. Save the one from its publisher's page "
+            "(chat_template.jinja) and give it with --template FILE."
+        )
+    return source
+
+
+def _check_memory(
+    file: LocalModel, weights: int, header: Header, ctx: int, chosen: Settings
+) -> None:
+    window, usable = header.cache_bytes_per_token * ctx, hardware.usable_memory()
+    if weights + window > usable and not chosen.gpu_layers:
+        way_out = "--ctx" if weights < usable else "model or quantisation"
+        raise ChatwinError(
+            f"{file.name} takes {byte_size(file.size)} and a window of {ctx:,} tokens takes "
+            f"{byte_size(window)}, but only {byte_size(usable)} of memory is free. "
+            f"Use a smaller {way_out}."
+        )
+
+
+def _can_shift(context: Context, maker: str) -> bool:
+    if not isinstance(verdict := memo.look_up("shift", maker), bool):
+        memo.note("shift", maker, verdict := probe.shift_is_sound(context))
+    return verdict

@@ -1,0 +1,56 @@
+"""Work done before anyone waits for it. It only fills free cells, and never evicts."""
+
+import re
+from collections.abc import Iterator
+
+from chatwin import files
+from chatwin.cache.kv import Pace
+from chatwin.chat.chat import Exchange
+from chatwin.conversation import commands, events
+from chatwin.conversation.conversation import Conversation
+
+_STEP_SECONDS = 0.2  # the longest that Enter should wait behind work that has gone stale
+_TYPING_PAUSE = 0.18  # a little longer than the gap between a fast typist's keys
+_UNFINISHED_WORD = re.compile(r"\s*\S{0,40}\Z")
+_SENTENCE_ENDS = tuple(".?!。？！")
+_EXCHANGES_PER_STEP = 100
+
+
+def settle(conversation: Conversation) -> None:
+    """Read all of the window now, for a caller that will send its next message whole."""
+    session, chat = conversation.session, conversation.chat
+    render = session.prompter.opening if chat.options.read_ahead else session.prompter.history
+    session.read(render(chat.window), conversation.pace)
+    if conversation.recalls:
+        conversation.recall.follow(chat)
+
+
+def steps(conversation: Conversation, draft: str) -> Iterator[float]:
+    """Read ahead of `draft` in short steps, yielding the seconds to wait before each next one."""
+    session, window = conversation.session, conversation.chat.window
+    prompter = session.prompter
+    message = conversation.attachments.before("" if commands.is_command(draft) else draft)
+    size = session.estimate(files.require_unicode(message))
+    conversation.emit(events.Drafted(size))
+    if not conversation.chat.options.read_ahead:
+        return
+    if size > session.ctx - session.role_tokens:
+        message = ""
+
+    def read(target: list[int], *, logits: bool = False) -> Iterator[float]:
+        pace = Pace(progress=conversation.pace.progress, seconds=_STEP_SECONDS)
+        while not session.read(target, pace, logits=logits):
+            yield 0
+
+    # The last word may yet change, and reading it again would cost a decode for every key.
+    tail = _UNFINISHED_WORD.search(message, max(0, len(message) - 80))
+    yield from read(prompter.opening(window, message[: tail.start() if tail else None]))
+    conversation.emit(events.Progress(0, 0))
+    while conversation.recalls and not conversation.recall.follow(
+        conversation.chat, _EXCHANGES_PER_STEP
+    ):
+        yield 0
+    if message and draft and session.cache.rewinds_freely:
+        # Enter may come next. Read to where the reply begins, so that it has nothing left to do.
+        yield 0 if message.endswith(_SENTENCE_ENDS) else _TYPING_PAUSE
+        yield from read(prompter.prompt(window, Exchange(message)), logits=True)

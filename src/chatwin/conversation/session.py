@@ -1,0 +1,193 @@
+"""A chat on an engine: how large its window is, making room in it, and reading it."""
+
+import time
+from dataclasses import replace
+from itertools import groupby
+from typing import Literal
+
+from chatwin.cache.kv import Pace
+from chatwin.chat import policy
+from chatwin.chat.chat import Chat, Exchange, Window
+from chatwin.conversation.engine import Engine
+from chatwin.conversation.events import Dropped, Emit, Info
+from chatwin.errors import ChatwinError
+from chatwin.sequences import common_length
+from chatwin.store import memo, snapshots
+from chatwin.text import first_words
+
+REPLY_ROOM = 16  # a message must leave at least this for its reply
+TALK_ROOM = 48  # a role and its pins must leave at least this for an exchange
+_WORTH_A_SNAPSHOT = 2.0  # seconds of reading
+_SAMPLE = 32_000  # characters; enough to tell that a text is far too long
+_PLACEHOLDER = Exchange("\u2042", "\u2042")
+
+
+class Session:
+    def __init__(self, chat: Chat, engine: Engine, emit: Emit) -> None:
+        self.chat, self.engine, self.emit = chat, engine, emit
+        self.cache, self.prompter, self.ctx = engine.cache, engine.prompter, engine.ctx
+        self.refuse_far_too_long("role", chat.options.system or "")
+        self._role = self.prompter.history(chat.window.emptied())
+        self.role_tokens = len(self._role)
+        if self.role_tokens + TALK_ROOM > self.ctx:
+            raise self.too_large("role", self.role_tokens, self.role_tokens + TALK_ROOM)
+        self.closing_tokens = self.prompter.closing_size(chat.window)
+        self.limits = policy.Limits.of(
+            self.ctx, self.role_tokens, chat.options.slide_by, can_shift=self.cache.can_shift
+        )
+        self._role_seconds = 0.0
+
+    @property
+    def way_of_sliding(self) -> Literal["shift", "reread"]:
+        return "shift" if self.cache.can_shift else "reread"
+
+    # Sizes
+
+    @property
+    def used(self) -> int:
+        return min(self.ctx, self.cache.size_for(self.prompter.history(self.chat.window)))
+
+    def size(self, chat: Chat) -> int:
+        return len(self.prompter.history(chat.window))
+
+    def estimate(self, text: str) -> int:
+        """Tokens in `text`, scaled up from its start if that alone overfills the window."""
+        count, sample = self.prompter.tokenizer.count, text[: max(_SAMPLE, 8 * self.ctx)]
+        if len(sample) < len(text) and count(sample) > self.ctx:
+            return count(sample) * len(text) // len(sample)
+        return count(text)
+
+    def refuse_far_too_long(self, what: str, text: str) -> None:
+        """Rendering and tokenizing megabytes would take seconds."""
+        if len(text) > _SAMPLE and (tokens := self.estimate(text)) > 2 * self.ctx:
+            raise self.too_large(what, tokens, tokens * 11 // 10, about="about ")
+
+    def too_large(self, what: str, tokens: int, needed: int, about: str = "") -> ChatwinError:
+        roomy = -(-(needed + 128) // 256) * 256
+        trained = self.engine.header.trained_length or roomy
+        way_out = f"--ctx {min(roomy, trained)} would hold it"
+        if needed > trained:
+            way_out = f"It would take --ctx {roomy}, and this model stops at {trained:,}"
+        return ChatwinError(
+            f"The {what} is {about}{tokens:,} tokens, which leaves no room to talk in a window of "
+            f"{self.ctx:,}. {way_out}."
+        )
+
+    # Making room
+
+    def fit(self) -> None:
+        """Slide, whatever the policy, until a chat from another window or model fits this one."""
+        while self.size(policy.reset(self.chat)) + TALK_ROOM > self.ctx:
+            oldest = next(i for i in self.chat.visible if self.chat.exchanges[i].pinned)
+            self.emit(Info(f"Unpinned exchange {oldest + 1}, which no longer fits."))
+            self.chat = self.chat.pinning(oldest, False)
+        if (over := self.size(self.chat) - self.ctx) > 0:
+            self.evict(policy.slide(self.chat, self.size, over + self.limits.headroom))
+
+    def drop_history(self, needed: int) -> bool:
+        """Free tokens as the policy says. False if it has no history to give."""
+        if self.chat.options.on_full == "reset":
+            return self.evict(policy.reset(self.chat), "reset")
+        return self.evict(policy.slide(self.chat, self.size, max(needed, self.limits.slide_by)))
+
+    def keep_headroom(self) -> None:
+        """End a turn with room for the next, so that a slide is done before anyone waits."""
+        short = self.limits.headroom - (self.ctx - self.used)
+        if self.chat.options.on_full == "slide" and short > 0:
+            at_least = max(short, self.limits.slide_by)
+            self.evict(policy.slide(self.chat, self.size, at_least, keep_latest=True))
+
+    def evict(self, shorter: Chat, kind: Literal["slide", "reset"] = "slide") -> bool:
+        staying = set(shorter.visible)
+        gone = [index for index in self.chat.visible if index not in staying]
+        if not gone:
+            return False
+        titles = tuple(first_words(self.chat.exchanges[index].user, 30) for index in gone)
+        freed = self.size(self.chat) - self.size(shorter)
+        if kind == "reset":
+            self.cache.drop_shifted()
+        elif self.cache.can_shift and self.cache.tokens:
+            self._close_gaps(staying)
+        self.chat = shorter
+        self.emit(Dropped(kind, len(gone), freed, titles))
+        return True
+
+    def _close_gaps(self, staying: set[int]) -> None:
+        """Pins part what leaves into runs, and each run is one cut in the cache."""
+        window, kept = self.chat.window, 0
+        for stays, run in groupby(self.chat.visible, staying.__contains__):
+            length = len(list(run))
+            if stays:
+                kept += length
+                continue
+            rest = window.exchanges[:kept] + window.exchanges[kept + length :]
+            before, window = window, replace(window, exchanges=rest)
+            self.cache.evict(self.prompter.opening(before), self.prompter.opening(window))
+
+    # Reading
+
+    def read(self, target: list[int], pace: Pace, *, logits: bool = False) -> bool:
+        """Bring the cache to `target`, a rendering of the window. False if cut short."""
+        role_end = common_length(self._role, target)
+        landmarks = [role_end] if self.cache.needs_checkpoints else []
+        if self.cache.missing(target[:role_end]) and not self._read_role(target, role_end, pace):
+            return False
+        if landmarks:
+            landmarks.append(self._settled_length(self.chat.window, target))
+        return self.cache.sync(target, pace, logits=logits, landmarks=landmarks)
+
+    def _read_role(self, target: list[int], role_end: int, pace: Pace) -> bool:
+        role = target[:role_end]
+        name = snapshots.role_name(memo.digest(self.engine.maker, role))
+        if self.restore(name) and not self.cache.missing(role):
+            return True
+        rest = len(target) - role_end
+        overall = replace(pace, progress=lambda done, total: pace.progress(done, total + rest))
+        began = time.perf_counter()
+        done = self.cache.sync(role, overall)
+        self._role_seconds += time.perf_counter() - began
+        if done:
+            self._snapshot(name, self._role_seconds)
+            self._role_seconds = 0.0
+        return done
+
+    def _settled_length(self, window: Window, target: list[int]) -> int:
+        """How much of `target` the template will leave alone once another exchange follows."""
+        longer = replace(window, exchanges=(*window.exchanges, _PLACEHOLDER))
+        return min(common_length(self.prompter.history(w), target) for w in (window, longer))
+
+    # Snapshots
+
+    def restore(self, name: str) -> bool:
+        if contents := snapshots.load(name, self.engine.maker):
+            self.cache.adopt(contents)
+        return bool(contents)
+
+    def take_over(self, old: "Session") -> None:
+        """Carry what `old` has read of the same chat into a new context, if that can use it."""
+        if self.cache is old.cache or self.engine.maker != old.engine.maker:
+            return
+        own, self.cache = self.cache, old.cache
+        self.fit()  # in the old cache, which has the cells to hold what must go
+        old.cache.rewind(self.ctx)
+        own.adopt(old.cache.export())
+        own.seconds_per_token = old.cache.seconds_per_token
+        self.cache = own
+
+    def shed_draft(self) -> None:
+        """Rewind to the end of the window, past whatever was read ahead or undone."""
+        history = self.prompter.history(self.chat.window)
+        self.cache.rewind(self.cache.size_for(history) - self.cache.missing(history))
+
+    def snapshot_chat(self) -> None:
+        self.shed_draft()
+        beyond_role = len(self.cache.tokens) - self.role_tokens
+        if beyond_role > 0:
+            seconds = len(self.cache.tokens) * self.cache.seconds_per_token
+            self._snapshot(snapshots.chat_name(self.chat.id), seconds)
+
+    def _snapshot(self, name: str, seconds_to_read: float) -> None:
+        options = self.chat.options
+        if options.save is not False and seconds_to_read > _WORTH_A_SNAPSHOT:
+            budget = options.snapshot_mb * 1024**2
+            snapshots.save(name, self.engine.maker, self.cache.export(), budget)

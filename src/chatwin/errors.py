@@ -1,0 +1,20 @@
+"""Failures that are the user's to fix. Each message names the cause and the way out."""
+
+from collections.abc import Iterable
+
+
+class ChatwinError(Exception):
+    status = 1
+
+
+class UsageError(ChatwinError):
+    status = 2
+
+
+def did_you_mean(word: str, known: Iterable[str], *, most: int = 1, cutoff: float = 0.6) -> str:
+    """A sentence to append that names the nearest known words, or nothing if none is near."""
+    import difflib
+
+    spellings = {name.lower(): name for name in known}
+    nearest = difflib.get_close_matches(word.lower(), spellings, most, cutoff)
+    return f" Did you mean {' or '.join(spellings[name] for name in nearest)}?" if nearest else ""

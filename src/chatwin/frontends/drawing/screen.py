@@ -1,0 +1,77 @@
+"""Everything drawn that is not a streaming reply. All text passes as text, never as markup."""
+
+import base64
+from typing import TextIO
+
+from rich.console import Console
+from rich.text import Text
+
+from chatwin.conversation.events import Context
+from chatwin.text import counted, printable
+
+_WIDEST_PICTURE = 100
+_BAR = 20
+
+
+class Screen:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self._console = Console(file=stream, highlight=False)
+        self._shows_progress = False
+
+    def say(self, text: str, style: str = "") -> None:
+        """Long lines are left for the terminal to wrap, so that commands and paths copy whole."""
+        self.clear_progress()
+        self._console.print(Text(printable(text), style), soft_wrap=True)
+
+    def notice(self, text: str) -> None:
+        self.say(text, "dim")
+
+    def error(self, text: str) -> None:
+        self.say(text, "red")
+
+    def markdown(self, text: str) -> None:
+        from chatwin.frontends.drawing.reply import DrawnReply
+
+        reply = DrawnReply(self._stream)
+        reply.write(text)
+        reply.finish()
+
+    def window(self, context: Context) -> None:
+        from chatwin.frontends.drawing.window import picture
+
+        width = min(self._console.width, _WIDEST_PICTURE)
+        self.clear_progress()
+        self._console.print(picture(context, width), width=width)
+
+    def copy(self, text: str) -> None:
+        import pyperclip
+
+        text, size = printable(text), counted(len(text), "character")
+        try:
+            pyperclip.copy(text)
+            self.notice(f"Copied {size}.")
+        except pyperclip.PyperclipException:
+            if not self._console.is_terminal:
+                self.error("There is no clipboard here. /export writes the chat to a file.")
+                return
+            self._write(f"\x1b]52;c;{base64.b64encode(text.encode()).decode()}\a")  # also over SSH
+            self.notice(f"Sent {size} to the terminal's clipboard.")
+
+    def progress(self, done: int, total: int) -> None:
+        if not total:
+            return
+        filled = _BAR * done // total
+        line = f"Reading {'━' * filled}{'─' * (_BAR - filled)} {done:,}/{total:,}"
+        self._write("\r\x1b[K")
+        self._console.print(Text(line[: self._console.width - 1], "dim"), end="")
+        self._shows_progress = True
+
+    def clear_progress(self) -> None:
+        if self._shows_progress:
+            self._write("\r\x1b[K")
+            self._shows_progress = False
+
+    def _write(self, codes: str) -> None:
+        self._stream.write(codes)
+        self._stream.flush()

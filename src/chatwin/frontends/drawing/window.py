@@ -1,0 +1,57 @@
+"""The picture of the window that /context draws."""
+
+from itertools import accumulate
+
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+
+from chatwin.conversation.events import Context, Share
+from chatwin.text import counted, printable
+
+# Each part has its own glyph, so the bar reads without colour too.
+_ROLE, _PINNED, _FREE = ("█", "magenta"), ("▚", "green"), ("·", "dim")
+_EXCHANGES = (("▓", "cyan"), ("▒", "cyan"))
+_WAYS = {"shift": "by shifting the cache", "reread": "by re-reading"}
+
+
+def picture(context: Context, width: int) -> Group:
+    used = context.role_tokens + sum(share.tokens for share in context.shares)
+    parts = [
+        (_ROLE, "", "role", context.role_tokens, ""),
+        *(
+            (_look(share), str(share.number), printable(share.title), share.tokens, _tag(share))
+            for share in context.shares
+        ),
+        (_FREE, "", "free", context.ctx - used, ""),
+    ]
+    ends = [round(width * n / context.ctx) for n in accumulate(part[3] for part in parts)]
+    bar = Text.assemble(
+        *(
+            (glyph * (end - start), colour)
+            for ((glyph, colour), *_), start, end in zip(parts, [0, *ends], ends, strict=False)
+        )
+    )
+
+    legend = Table.grid(padding=(0, 1), expand=True)
+    legend.add_column(no_wrap=True)
+    legend.add_column(justify="right", style="dim", no_wrap=True)
+    legend.add_column(ratio=1, no_wrap=True, overflow="ellipsis")
+    legend.add_column(no_wrap=True)
+    legend.add_column(justify="right", no_wrap=True)
+    for (glyph, colour), number, title, tokens, tag in parts:
+        legend.add_row(Text(glyph, colour), number, Text(title), Text(tag, colour), f"{tokens:,}")
+
+    heading = Text(f"{used:,} of {context.ctx:,} tokens ({used / context.ctx:.0%})", "bold")
+    policy = f"When full: {context.on_full}. This model slides {_WAYS[context.slide]}."
+    left = f"{counted(context.left, 'exchange')} left the window. " if context.left else ""
+    return Group(heading, bar, legend, Text(left + policy, "dim"))
+
+
+def _look(share: Share) -> tuple[str, str]:
+    glyph, colour = _PINNED if share.pinned else _EXCHANGES[share.number % 2]
+    return glyph, "red" if share.goes_next else colour
+
+
+def _tag(share: Share) -> str:
+    return "pinned" if share.pinned else "goes next" if share.goes_next else ""

@@ -1,0 +1,56 @@
+"""Tab completion of commands and their arguments."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
+from prompt_toolkit.document import Document
+
+from chatwin import options
+from chatwin.conversation import commands
+from chatwin.errors import ChatwinError
+from chatwin.models.local import all_models
+from chatwin.store.chats import Chats
+
+
+class CommandCompleter(Completer):
+    def get_completions(
+        self, document: Document, complete_event: CompleteEvent
+    ) -> Iterator[Completion]:
+        name, space, argument = document.text_before_cursor.partition(" ")
+        setting, spaced, value = argument.partition(" ")
+        if not name.startswith("/"):
+            return
+        if not space:
+            known = ((n, command.summary) for command in commands.COMMANDS for n in command.names)
+            yield from _starting(name, known)
+        elif name in ("/file", "/export"):
+            yield from _paths(argument)
+        elif name == "/model":
+            yield from _models(argument)
+        elif name == "/resume":
+            with suppress(ChatwinError), closing(Chats()) as chats:
+                yield from _starting(argument, ((c.id, c.title) for c in chats.recent(50)))
+        elif name == "/set" and not spaced:
+            yield from _starting(setting, ((s.name, s.summary) for s in options.SPECS.values()))
+        elif name == "/set" and setting == "model":
+            yield from _models(value)
+        elif name == "/set" and (spec := options.SPECS.get(setting)):
+            choices = _starting(value, ((choice, "") for choice in spec.kind.choices))
+            yield from _paths(value) if spec.kind is options.FILE else choices
+
+
+def _starting(typed: str, candidates: Iterable[tuple[str, str]]) -> Iterator[Completion]:
+    for text, description in candidates:
+        if text.lower().startswith(typed.lower()):
+            yield Completion(text, -len(typed), display_meta=description)
+
+
+def _paths(typed: str) -> Iterable[Completion]:
+    return PathCompleter(expanduser=True).get_completions(Document(typed), CompleteEvent())
+
+
+def _models(typed: str) -> Iterator[Completion]:
+    yield from _starting(typed, ((model.name, model.source) for model in all_models()))
+    if typed:
+        yield from _paths(typed)

@@ -1,0 +1,1 @@
+"""llama.cpp, through the binding's low-level API. No other package touches ctypes."""

@@ -1,0 +1,99 @@
+"""A llama.cpp context with one sequence. It has no lock: give it one owner."""
+
+import ctypes
+import weakref
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chatwin.llama.library import api, failure, use_blas
+from chatwin.llama.model import Model
+
+MAX_OUTPUTS = 32  # rows of logits in one decode; asking for more aborts the process
+_ABORTED = 2
+_NO_CALLBACK = api.ggml_abort_callback()
+
+State = NDArray[np.uint8]
+
+
+class Context:
+    def __init__(self, model: Model, *, size: int, threads: int, batch: int, flash: bool) -> None:
+        use_blas(model.blas)
+        params = api.llama_context_default_params()
+        params.n_ctx = size
+        params.n_batch = params.n_ubatch = batch
+        params.n_outputs_max = min(batch, MAX_OUTPUTS)
+        params.n_threads = params.n_threads_batch = threads
+        params.flash_attn_type = int(flash)
+        params.op_offload = model.gpu_layers != 0
+        self.handle = api.llama_init_from_model(model.handle, params)
+        if not self.handle:
+            raise failure(f"Cannot make a window of {size:,} tokens", "Try a smaller --ctx.")
+        weakref.finalize(self, _free, self.handle, model).atexit = False
+
+        self.model = model
+        self.size = size  # llama.cpp rounds its own up
+        self.batch: int = api.llama_n_batch(self.handle)
+        self._memory = api.llama_get_memory(self.handle)
+        # Recurrent memory accepts a shift and forgets nothing.
+        self.offers_shift = not model.is_recurrent and bool(
+            api.llama_memory_can_shift(self._memory)
+        )
+
+    def decode(
+        self,
+        tokens: Sequence[int],
+        *,
+        all_logits: bool = False,
+        abort: Callable[[], bool] | None = None,
+    ) -> bool:
+        """Append one batch. False if `abort`, polled after each graph node, cut it short."""
+        array = (api.llama_token * len(tokens))(*tokens)
+        batch = api.llama_batch_get_one(array, len(tokens))
+        if all_logits:
+            batch.logits = (ctypes.c_int8 * len(tokens))(*[1] * len(tokens))
+        callback = api.ggml_abort_callback(lambda _: abort()) if abort else _NO_CALLBACK
+        api.llama_set_abort_callback(self.handle, callback, None)
+        status = api.llama_decode(self.handle, batch)
+        if status not in (0, _ABORTED):
+            raise failure(f"llama.cpp failed to decode (code {status})", "Try a smaller --ctx.")
+        return bool(status == 0)
+
+    def logits(self, row: int = -1) -> NDArray[np.float32]:
+        pointer = api.llama_get_logits_ith(self.handle, row)
+        return np.ctypeslib.as_array(pointer, (self.model.vocab_size,)).copy()
+
+    def positions(self) -> range:
+        first = api.llama_memory_seq_pos_min(self._memory, 0)
+        return range(max(first, 0), api.llama_memory_seq_pos_max(self._memory, 0) + 1)
+
+    def remove(self, start: int, stop: int = -1) -> None:
+        api.llama_memory_seq_rm(self._memory, 0, start, stop)
+
+    def shift(self, start: int, by: int) -> None:
+        """Move positions now. The keys turn to match only in the next decode."""
+        api.llama_memory_seq_add(self._memory, 0, start, -1, by)
+
+    def clear(self) -> None:
+        api.llama_memory_clear(self._memory, False)
+
+    def save(self, *, partial: bool = False) -> State:
+        """The sequence's state; if `partial`, only what `remove` cannot rewind."""
+        flags = api.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY if partial else 0
+        state = np.empty(api.llama_state_seq_get_size_ext(self.handle, 0, flags), np.uint8)
+        api.llama_state_seq_get_data_ext(self.handle, _pointer(state), len(state), 0, flags)
+        return state
+
+    def load(self, state: State, *, partial: bool = False) -> bool:
+        flags = api.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY if partial else 0
+        read = api.llama_state_seq_set_data_ext(self.handle, _pointer(state), len(state), 0, flags)
+        return bool(read)
+
+
+def _pointer(state: State) -> object:
+    return state.ctypes.data_as(ctypes.POINTER(ctypes.c_uint8))
+
+
+def _free(handle: int, _model_that_must_outlive_it: Model) -> None:
+    api.llama_free(handle)

@@ -1,0 +1,89 @@
+"""A model's weights and vocabulary."""
+
+import ctypes
+import os
+import weakref
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from chatwin.llama.library import api, failure, use_blas
+
+
+class Special(NamedTuple):
+    """A token that llama.cpp matches by its spelling instead of building it from parts."""
+
+    token: int
+    is_control: bool
+    strips_left: bool
+    strips_right: bool
+
+
+class Model:
+    def __init__(
+        self, path: Path, *, blas: bool = False, gpu_layers: int = 0, vocab_only: bool = False
+    ) -> None:
+        use_blas(blas)
+        params = api.llama_model_default_params()
+        params.n_gpu_layers = gpu_layers
+        params.vocab_only = vocab_only
+        params.use_extra_bufts = not blas  # repacked weights would bypass BLAS
+        self.handle = api.llama_model_load_from_file(os.fsencode(path), params)
+        if not self.handle:
+            raise failure(f"Cannot load {path}", "If the file is truncated, download it again.")
+        # At exit the worker may still be using it, and the system frees it anyway.
+        weakref.finalize(self, api.llama_model_free, self.handle).atexit = False
+
+        self.blas, self.gpu_layers = blas, gpu_layers
+        self.is_recurrent = bool(
+            api.llama_model_is_recurrent(self.handle) or api.llama_model_is_hybrid(self.handle)
+        )
+        self.attention_span: int = api.llama_model_n_swa(self.handle)  # 0: sees everything
+        self.writes_text = bool(
+            api.llama_model_has_decoder(self.handle)
+            and not api.llama_model_has_encoder(self.handle)
+            and not api.llama_model_is_diffusion(self.handle)
+        )
+        self._vocab = api.llama_model_get_vocab(self.handle)
+        self.vocab_size: int = api.llama_vocab_n_tokens(self._vocab)
+        self.bos: int = api.llama_vocab_bos(self._vocab)  # -1: there is none
+        self.eos: int = api.llama_vocab_eos(self._vocab)
+        self.wants_bos = self.bos >= 0 and bool(api.llama_vocab_get_add_bos(self._vocab))
+
+    def tokenize(self, text: str) -> list[int]:
+        """Never gives a control token, but does match user-defined ones."""
+        data = text.encode()
+        tokens = (api.llama_token * (3 * len(data) + 8))()  # SPM spells a space in three bytes
+        count = api.llama_tokenize(self._vocab, data, len(data), tokens, len(tokens), False, False)
+        return list(tokens[:count])
+
+    def piece(self, token: int) -> bytes:
+        size = -api.llama_token_to_piece(self._vocab, token, None, 0, 0, True)
+        buffer = ctypes.create_string_buffer(size)
+        api.llama_token_to_piece(self._vocab, token, buffer, size, 0, True)
+        return buffer.raw
+
+    def ends_turn(self, token: int) -> bool:
+        return bool(api.llama_vocab_is_eog(self._vocab, token))
+
+    @cached_property
+    def specials(self) -> dict[str, Special]:
+        control = api.LLAMA_TOKEN_ATTR_CONTROL | api.LLAMA_TOKEN_ATTR_UNKNOWN
+        special = control | api.LLAMA_TOKEN_ATTR_USER_DEFINED
+        return {
+            self.piece(token).decode(errors="replace"): Special(
+                token,
+                bool(attributes & control),
+                bool(attributes & api.LLAMA_TOKEN_ATTR_LSTRIP),
+                bool(attributes & api.LLAMA_TOKEN_ATTR_RSTRIP),
+            )
+            for token in range(self.vocab_size)
+            if (attributes := api.llama_vocab_get_attr(self._vocab, token)) & special
+        }
+
+    @cached_property
+    def suppressed(self) -> list[int]:
+        """Tokens that the publisher says must never be sampled."""
+        count = ctypes.c_int32()
+        tokens = api.llama_vocab_get_suppress_tokens(self._vocab, ctypes.byref(count))
+        return list(tokens[: count.value]) if count.value else []

@@ -1,0 +1,1 @@
+"""Model files: finding them on this machine, fetching them and converting them."""

@@ -1,0 +1,136 @@
+"""SmolLM2 safetensors to GGUF, without torch."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+from gguf.utility import LocalTensor, SafetensorsLocal
+from numpy.typing import NDArray
+
+from chatwin import files
+from chatwin.errors import ChatwinError
+from chatwin.llama.library import QUANTS, quantize
+
+_VOCAB_SIZE = 49152
+_PRE_TOKENIZERS = ["Digits", "ByteLevel"]
+_STORED_AS = {"BF16": np.uint16, "F16": np.float16, "F32": np.float32}
+
+
+def convert(folder: Path, target: Path, quant: str) -> None:
+    check_quant(quant)
+    config = read_config(folder, folder.name)
+    print(f"Converting to {target.name}", file=sys.stderr)
+    try:
+        for abandoned in target.parent.glob(f"{target.name}.*.part"):
+            abandoned.unlink()
+        with files.atomic(target) as scratch:
+            exact = scratch.with_suffix(".exact.part")
+            try:
+                _write_exact(folder, config, exact)
+                quantize(exact, scratch, quant)
+            finally:
+                exact.unlink(missing_ok=True)
+    except (OSError, ValueError, LookupError) as error:
+        raise ChatwinError(f"Cannot convert {folder}: {error}. Are its files whole?") from error
+
+
+def check_quant(quant: str) -> None:
+    if quant not in QUANTS:
+        raise ChatwinError(f"chatwin cannot convert to {quant}. Choose from {', '.join(QUANTS)}.")
+
+
+def refusal(name: str) -> ChatwinError:
+    return ChatwinError(
+        f"{name} has no GGUF, and chatwin converts only the SmolLM2 family. Look for a GGUF at "
+        f"https://huggingface.co/models?library=gguf&search={name.rpartition('/')[2]}"
+    )
+
+
+def read_config(folder: Path, name: str) -> dict[str, Any]:
+    try:
+        config: dict[str, Any] = json.loads(files.read_text(folder / "config.json"))
+    except ValueError as error:
+        raise ChatwinError(f"The config.json of {name} is not JSON: {error}.") from error
+    rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
+    if (
+        config.get("architectures") != ["LlamaForCausalLM"]
+        or config.get("vocab_size") != _VOCAB_SIZE
+        or rope.get("rope_type", rope.get("type", "default")) != "default"
+    ):
+        raise refusal(name)
+    return {**config, **rope}
+
+
+def _write_exact(folder: Path, config: dict[str, Any], path: Path) -> None:
+    """The weights as they are, one tensor in memory at a time, for llama.cpp to quantise."""
+    writer = gguf.GGUFWriter(path, "llama")
+    _add_shape(writer, config)
+    _add_vocabulary(writer, folder)
+    name_map = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    tensors = {
+        name_map[name.rpartition(".")[0]] + name[name.rindex(".") :]: tensor
+        for file in sorted(folder.glob("*.safetensors"))
+        for name, tensor in SafetensorsLocal(file).tensors.items()
+    }
+    for name, tensor in tensors.items():
+        kind = "F32" if len(tensor.shape) == 1 else tensor.dtype
+        stored = np.dtype(_STORED_AS[kind])
+        size = int(np.prod(tensor.shape)) * stored.itemsize
+        writer.add_tensor_info(name, tensor.shape, stored, size, gguf.GGMLQuantizationType[kind])
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_ti_data_to_file()
+    for name, tensor in tensors.items():
+        writer.write_tensor_data(_weights(name, tensor, _head_size(config)))
+    writer.close()
+
+
+def _weights(name: str, tensor: LocalTensor, head_size: int) -> NDArray[Any]:
+    values = tensor.mmap_bytes().view(_STORED_AS[tensor.dtype]).reshape(tensor.shape)
+    if ".attn_q." in name or ".attn_k." in name:
+        # transformers rotates a head's first half against its second; llama.cpp, neighbours.
+        halves = values.reshape(-1, 2, head_size // 2, *tensor.shape[1:])
+        values = halves.swapaxes(1, 2).reshape(tensor.shape)
+    if values.ndim > 1:
+        return values
+    if tensor.dtype == "BF16":  # the top half of an f32
+        return (values.astype(np.uint32) << 16).view(np.float32)
+    return values.astype(np.float32)
+
+
+def _head_size(config: dict[str, Any]) -> int:
+    return int(config["hidden_size"] // config["num_attention_heads"])
+
+
+def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_rope_freq_base(config["rope_theta"])
+    writer.add_rope_dimension_count(_head_size(config))
+    writer.add_vocab_size(config["vocab_size"])
+
+
+def _add_vocabulary(writer: gguf.GGUFWriter, folder: Path) -> None:
+    tokenizer = json.loads(files.read_text(folder / "tokenizer.json"))
+    steps = (tokenizer["pre_tokenizer"] or {}).get("pretokenizers", [])
+    if [step["type"] for step in steps] != _PRE_TOKENIZERS:
+        raise refusal(folder.name)
+    spellings = {token: spelling for spelling, token in tokenizer["model"]["vocab"].items()}
+    types = dict.fromkeys(spellings, gguf.TokenType.NORMAL)
+    for added in tokenizer["added_tokens"]:
+        spellings[added["id"]] = added["content"]
+        types[added["id"]] = gguf.TokenType["CONTROL" if added["special"] else "USER_DEFINED"]
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list([spellings[token] for token in range(_VOCAB_SIZE)])
+    writer.add_token_types([types[token] for token in range(_VOCAB_SIZE)])
+    writer.add_add_bos_token(False)
+    gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer, quiet=True)

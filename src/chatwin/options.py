@@ -1,0 +1,223 @@
+"""The lasting options, each defined once for the command line, config.toml, /set and the docs."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+from chatwin import files, paths
+from chatwin.errors import ChatwinError, UsageError, did_you_mean
+
+DEFAULT_CTX = 4096
+_MOST_TOKENS = 2**24
+
+
+@dataclass(frozen=True)
+class Kind:
+    """The values that an option takes. `parse` raises ValueError for any other."""
+
+    metavar: str
+    expected: str
+    parse: Callable[[str], Any]
+    choices: tuple[str, ...] = ()
+
+
+def _within(convert: Callable[[str], float], low: float, high: float) -> Kind:
+    def parse(text: str) -> float:
+        if not low <= (number := convert(text)) <= high:
+            raise ValueError
+        return number
+
+    metavar, noun = ("N", "a whole number") if convert is int else ("X", "a number")
+    return Kind(metavar, f"{noun} from {low:,} to {high:,}", parse)
+
+
+def _one_of(*choices: str) -> Kind:
+    def parse(text: str) -> str:
+        return choices[choices.index(text.lower())]
+
+    return Kind("|".join(choices), f"one of {', '.join(choices)}", parse, choices)
+
+
+def _parse_switch(text: str) -> bool:
+    return _one_of("on", "true", "off", "false").parse(text) in ("on", "true")
+
+
+def _parse_amount(text: str) -> str:
+    if text.endswith("%"):
+        return f"{_within(float, 0.1, 100).parse(text[:-1]):g}%"
+    return str(_within(int, 1, _MOST_TOKENS).parse(text))
+
+
+SWITCH = Kind("on|off", "on or off", _parse_switch, ("on", "off"))
+FILE = Kind("FILE", "a path", lambda text: str(paths.expand(text).absolute()))
+_AMOUNT = Kind("N|N%", "a number of tokens, or a share up to 100%", _parse_amount)
+_AUTO = _one_of("auto", "on", "off")
+
+
+def _option(default: Any, kind: Kind, summary: str, *, of_chat: bool = True) -> Any:
+    return field(default=default, metadata={"kind": kind, "summary": summary, "of_chat": of_chat})
+
+
+@dataclass(frozen=True)
+class Options:
+    """None leaves the choice to chatwin, which knows the model and the machine."""
+
+    model: str | None = _option(
+        None,
+        Kind("NAME", "a name", str),
+        "a GGUF path, a name from `chatwin models`, OWNER/REPO[:QUANT] on Hugging Face, or a "
+        "safetensors folder (default: the last one used in a terminal, else the starter)",
+    )
+    on_full: str = _option(
+        "slide", _one_of("exit", "reset", "slide"), "what to do when the window is full"
+    )
+    system: str | None = _option(
+        None,
+        Kind("TEXT", "text", files.require_unicode),
+        "the role (default: the template's own, if any)",
+    )
+    ctx: int | None = _option(
+        None,
+        _within(int, 64, _MOST_TOKENS),
+        f"the window in tokens (default: {DEFAULT_CTX}, at most the trained length)",
+    )
+    slide_by: str | None = _option(
+        None,
+        _AMOUNT,
+        "the least that a slide frees, in tokens or as a share of the window "
+        "(default: 256; half the room on a model that must re-read)",
+    )
+    max_tokens: int = _option(4096, _within(int, 1, _MOST_TOKENS), "the longest reply")
+    temp: float | None = _option(
+        None, _within(float, 0, 10), "temperature; 0 is greedy (default: the model's, else 0.8)"
+    )
+    top_k: int | None = _option(
+        None,
+        _within(int, 0, _MOST_TOKENS),
+        "keep the K likeliest tokens; 0 keeps all (default: the model's, else 40)",
+    )
+    top_p: float | None = _option(
+        None, _within(float, 0, 1), "nucleus sampling (default: the model's, else 0.95)"
+    )
+    min_p: float | None = _option(
+        None,
+        _within(float, 0, 1),
+        "drop tokens under this share of the likeliest (default: the model's, else 0.05)",
+    )
+    repeat_penalty: float | None = _option(
+        None, _within(float, 0.1, 10), "penalty on recent tokens (default: the model's, else 1)"
+    )
+    seed: int | None = _option(
+        None, _within(int, 0, 2**32 - 2), "make sampling repeatable (default: random)"
+    )
+    threads: int | None = _option(
+        None, _within(int, 1, 512), "CPU threads (default: the usable physical cores)"
+    )
+    batch: int | None = _option(
+        None, _within(int, 1, 8192), "tokens read in one decode (default: tuned)"
+    )
+    blas: str = _option("auto", _AUTO, "read prompts through OpenBLAS")
+    flash_attn: str = _option("auto", _AUTO, "flash attention")
+    gpu_layers: int | None = _option(
+        None, _within(int, -1, 9999), "layers on the GPU; -1 is all (default: all, in a GPU build)"
+    )
+    template: str | None = _option(None, FILE, "a Jinja chat template (default: the model's)")
+    think: str = _option(
+        "on", _one_of("on", "off", "hide"), "reasoning: shown dimmed, turned off, or folded away"
+    )
+    recall: bool = _option(True, SWITCH, "bring back passages that have left the window")
+    read_ahead: bool = _option(True, SWITCH, "read while you type")
+    speculate: bool = _option(True, SWITCH, "write faster where a reply repeats the window")
+    save: bool | None = _option(
+        None,
+        SWITCH,
+        "keep the chat (default: on, except for a one-shot call that reopens no chat)",
+        of_chat=False,
+    )
+    vi: bool = _option(False, SWITCH, "vi keys in the editor", of_chat=False)
+    snapshot_mb: int = _option(
+        2048, _within(int, 0, 2**24), "disk space for cache snapshots, in MB", of_chat=False
+    )
+    verbose: bool = _option(
+        False, SWITCH, "show llama.cpp's log and each turn's figures", of_chat=False
+    )
+
+    def changing(self, changes: Mapping[str, Any]) -> "Options":
+        """A template belongs to its model, so it does not outlive a change of model."""
+        leaves_model = self.model is not None and changes.get("model", self.model) != self.model
+        return replace(replace(self, template=None) if leaves_model else self, **changes)
+
+    def of_chat(self) -> dict[str, Any]:
+        """The values that a saved chat reopens with."""
+        return {spec.key: getattr(self, spec.key) for spec in SPECS.values() if spec.of_chat}
+
+
+@dataclass(frozen=True)
+class Spec:
+    key: str
+    default: Any
+    kind: Kind
+    summary: str
+    of_chat: bool
+
+    @property
+    def name(self) -> str:
+        return self.key.replace("_", "-")
+
+    def parse(self, text: str) -> Any:
+        try:
+            return self.kind.parse(text)
+        except ValueError:
+            raise UsageError(f"{self.name} must be {self.kind.expected}, not {text!r}.") from None
+
+
+SPECS = {
+    spec.name: spec for spec in (Spec(f.name, f.default, **f.metadata) for f in fields(Options))
+}
+
+
+def spec_named(name: str) -> Spec:
+    if not (spec := SPECS.get(_as_flag(name))):
+        raise UsageError(f"There is no setting {name!r}.{did_you_mean(name, SPECS)}")
+    return spec
+
+
+def _as_flag(name: str) -> str:
+    return name.removeprefix("--").replace("_", "-")
+
+
+def parse_setting(name: str, text: str) -> dict[str, Any]:
+    """The change to Options that a name and value ask for, spelled as on the command line."""
+    if _as_flag(name) == "system-file":
+        return {"system": files.read_text(paths.expand(text)).strip()}
+    negations = {f"no-{spec.name}": spec for spec in SPECS.values() if spec.kind is SWITCH}
+    if negated := negations.get(_as_flag(name)):
+        return {negated.key: not negated.parse(text)}
+    spec = spec_named(name)
+    back_to_default = text == "auto" and spec.default is None and spec.key != "system"
+    return {spec.key: None if back_to_default else spec.parse(text)}
+
+
+def spell(value: object) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return "auto" if value is None else str(value)
+
+
+def read_config() -> Mapping[str, Any]:
+    path = paths.config_file()
+    if not path.is_file():
+        return {}
+    import tomllib
+
+    settings: dict[str, Any] = {}
+    try:
+        for name, value in tomllib.loads(files.read_text(path)).items():
+            if isinstance(value, dict | list):
+                raise UsageError(f"{name} must be a single value, outside any table.")
+            if _as_flag(name) in ("template", "system-file"):
+                value = path.parent / paths.expand(str(value))
+            settings |= parse_setting(name, spell(value))
+    except (tomllib.TOMLDecodeError, ChatwinError) as error:
+        raise UsageError(f"{path}: {error}") from error
+    return settings

@@ -1,0 +1,115 @@
+"""Tokenizing in which only the template can produce a marker, such as <|im_end|> or <think>.
+
+Text from users, files and models goes through `quote` before the template sees it. That puts a
+guard inside each marker's spelling. `encode` splits the rendered text at the markers left whole,
+takes the guards out, and tokenizes what lies between as plain text.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache
+from itertools import dropwhile, pairwise
+
+from chatwin.llama.model import Model
+from chatwin.prompt.reasoning import TAGS
+
+_GUARD = "\ufdd0"  # a noncharacter, which Unicode reserves for private uses like this
+_WHITESPACE = " \t\n\r\v\f"
+_BRACKETED = re.compile(r"[<\[].+[>\]]")
+# llama.cpp's pre-tokenizers take quadratic time, or overflow the stack, on one endless word.
+_LONGEST_RUN = 1000
+_ENDLESS_RUN = re.compile(rf"(?<!\S)\S{{{_LONGEST_RUN},}}|(?<!\s)\s{{{_LONGEST_RUN},}}")
+_ANCHOR = "\x01"  # merges with nothing
+
+
+class Tokenizer:
+    def __init__(self, model: Model, template: str) -> None:
+        self._model = model
+        # Other user-defined tokens, such as Gemma's <table>, are ordinary words.
+        self._markers = {
+            spelling: special
+            for spelling, special in model.specials.items()
+            if len(spelling) > 1
+            and (
+                special.is_control
+                or (
+                    _BRACKETED.fullmatch(spelling)
+                    and ("|" in spelling or spelling in template or spelling in TAGS)
+                )
+            )
+        }
+        self._by_token = {special.token: special for special in self._markers.values()}
+        self._marker = re.compile(f"({_any_of(self._markers)})")
+        self._tag = re.compile(_any_of(TAGS))
+        # llama.cpp matches these even in plain text, so plain text is cut inside them.
+        self._always_matched = re.compile(
+            _any_of(spelling for spelling, s in self._markers.items() if not s.is_control)
+        )
+        self._anchor = model.tokenize(_ANCHOR)
+        self._adds_space = b"".join(map(model.piece, model.tokenize("a"))) == b" a"
+
+        self.piece = cache(model.piece)
+        self.spelling = cache(self._spelling)
+        self._plain = lru_cache(maxsize=4096)(self._tokenize_plain)
+
+    def quote(self, text: str) -> str:
+        for pattern in (self._marker, self._tag):
+            # Again after each pass, since one spelling may lie inside another.
+            while pattern.search(text):
+                text = pattern.sub(lambda found: found[0][0] + _GUARD + found[0][1:], text)
+        return text
+
+    def encode(self, rendered: str, *, after: int | None = None) -> list[int]:
+        """Tokenize a prompt, or with `after` what follows that token in one."""
+        parts = self._marker.split(rendered)
+        markers = [self._markers[spelling] for spelling in parts[1::2]]
+        tokens: list[int] = []
+        previous = self._by_token.get(after) if after is not None else None
+        for text, following in zip(parts[::2], [*markers, None], strict=True):
+            if previous and previous.strips_right:
+                text = text.lstrip(_WHITESPACE)
+            if following and following.strips_left:
+                text = text.rstrip(_WHITESPACE)
+            if text:
+                tokens += self._plain(text, previous is not None or after is None)
+            if previous := following:
+                tokens.append(previous.token)
+        return tokens if after is not None else self._with_one_bos(tokens)
+
+    def count(self, text: str) -> int:
+        return len(self._plain(text, True))
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return b"".join(map(self.piece, tokens)).decode(errors="replace")
+
+    def is_control(self, token: int) -> bool:
+        return token in self._by_token and self._by_token[token].is_control
+
+    def _spelling(self, token: int) -> bytes:
+        """Bytes to compare tokens by. No text can spell a marker's, as 0xff is not UTF-8."""
+        return b"\xff%d\xff" % token if token in self._by_token else self.piece(token)
+
+    def _tokenize_plain(self, text: str, begins: bool) -> list[int]:
+        text = text.replace(_GUARD, "")
+        cuts = {found.start() + 1 for found in self._always_matched.finditer(text)}
+        for run in _ENDLESS_RUN.finditer(text):
+            cuts.update(range(run.start() + _LONGEST_RUN, run.end(), _LONGEST_RUN))
+        tokens: list[int] = []
+        for start, stop in pairwise([0, *sorted(cuts), len(text)]):
+            if self._adds_space and (start or not begins):
+                # SentencePiece would open this piece with a space that the text does not have.
+                tokens += self._model.tokenize(_ANCHOR + text[start:stop])[len(self._anchor) :]
+            else:
+                tokens += self._model.tokenize(text[start:stop])
+        return tokens
+
+    def _with_one_bos(self, tokens: list[int]) -> list[int]:
+        bos = self._model.bos
+        if not self._model.wants_bos:
+            return tokens
+        return [bos, *dropwhile(lambda token: token == bos, tokens)]
+
+
+def _any_of(spellings: Iterable[str]) -> str:
+    longest_first = sorted(spellings, key=len, reverse=True)
+    return "|".join(map(re.escape, longest_first)) or "(?!)"

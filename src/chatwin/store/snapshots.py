@@ -1,0 +1,84 @@
+"""KV caches on disk. Anything off about one makes it a miss, and the text is read again.
+
+A file is a 16-byte checksum of all that follows, a line of JSON, and llama.cpp's state.
+"""
+
+import json
+import mmap
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import xxhash
+
+from chatwin import files, paths
+
+if TYPE_CHECKING:
+    from chatwin.cache.kv import Contents
+
+_FORMAT = 1
+_CHECKSUM_SIZE = 16
+_ABANDONED_AFTER = 600  # seconds
+
+
+def chat_name(chat_id: str) -> str:
+    return f"chat-{chat_id}"
+
+
+def role_name(digest: str) -> str:
+    return f"role-{digest}"
+
+
+def save(name: str, maker: str, contents: "Contents", budget: int) -> None:
+    """`maker` names the model file, engine and settings, none of which llama.cpp checks."""
+    if contents.state.nbytes > budget:
+        return
+    header = json.dumps([_FORMAT, maker, contents.tokens, contents.unshifted]).encode() + b"\n"
+    checksum = xxhash.xxh3_128(header)
+    checksum.update(contents.state.data)
+    with suppress(OSError):
+        with files.atomic(_folder() / name) as scratch, scratch.open("wb") as stream:
+            stream.writelines([checksum.digest(), header, contents.state.data])
+        _keep_within(budget)
+
+
+def load(name: str, maker: str) -> "Contents | None":
+    import numpy as np
+
+    from chatwin.cache.kv import Contents
+
+    path = _folder() / name
+    with suppress(OSError, ValueError):
+        with path.open("rb") as stream:
+            data = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+        if data.read(_CHECKSUM_SIZE) != xxhash.xxh3_128_digest(memoryview(data)[_CHECKSUM_SIZE:]):
+            return None
+        version, made_by, tokens, unshifted = json.loads(data.readline())
+        if (version, made_by) == (_FORMAT, maker):
+            with suppress(OSError):
+                path.touch()
+            return Contents(tokens, unshifted, np.frombuffer(data, np.uint8, offset=data.tell()))
+    return None
+
+
+def delete(chat_id: str) -> None:
+    """Roles go too: one of them may be this chat's, and nothing says which."""
+    for pattern in (f"{chat_name(chat_id)}*", role_name("*")):
+        for path in _folder().glob(pattern):
+            path.unlink(missing_ok=True)
+
+
+def _keep_within(budget: int) -> None:
+    newest_first = sorted(_folder().iterdir(), key=lambda path: -path.stat().st_mtime_ns)
+    for path in newest_first:
+        status = path.stat()
+        if path.suffix == ".part":
+            if status.st_mtime < time.time() - _ABANDONED_AFTER:
+                path.unlink()
+        elif (budget := budget - status.st_size) < 0:
+            path.unlink()
+
+
+def _folder() -> Path:
+    return paths.cache() / "snapshots"

@@ -1,0 +1,1 @@
+"""Choosing a context's settings for this machine."""
