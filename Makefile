@@ -11,7 +11,7 @@ NOTICE := @echo "The first run compiles llama.cpp, which takes some minutes. Lat
 # The binding's own llama.cpp: vocabularies and templates for the tests, and a fair peer.
 SOURCE := .cache/llama.cpp
 
-.PHONY: run setup test lint install bench llama-server lock
+.PHONY: run setup test lint install bench eval llama-server lock
 
 run: $(READY)
 	@$(BIN)/chatwin $(ARGS)
@@ -33,6 +33,9 @@ install: | $(UV)
 
 bench: $(READY)
 	$(BIN)/python -m bench $(ARGS)
+
+eval: $(READY)
+	$(BIN)/python -m evaluation $(ARGS)
 
 llama-server: $(SOURCE)
 	cmake -S $(SOURCE) -B .cache/llama-server -DCMAKE_BUILD_TYPE=Release -DLLAMA_OPENSSL=OFF \

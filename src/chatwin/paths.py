@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Literal
 
 import platformdirs
 
@@ -23,7 +24,7 @@ def models() -> Path:
     return _from_environment("CHATWIN_MODELS") or data() / "models"
 
 
-def _folder(usual: Callable[[str, bool], Path], under_home: str = "") -> Path:
+def _folder(usual: Callable[[str, Literal[False]], Path], under_home: str = "") -> Path:
     home = _from_environment("CHATWIN_HOME")
     return home / under_home if home else usual("chatwin", False)
 

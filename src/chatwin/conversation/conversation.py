@@ -8,9 +8,9 @@ from typing import Any
 
 from chatwin import files
 from chatwin.cache.kv import Pace
-from chatwin.chat import policy
+from chatwin.chat import policy, recall
 from chatwin.chat.chat import Chat, Exchange
-from chatwin.chat.recall import Recall
+from chatwin.chat.passages import Passages
 from chatwin.conversation import engine, events
 from chatwin.conversation.attachments import Attachments
 from chatwin.conversation.session import REPLY_ROOM, TALK_ROOM, Session
@@ -36,7 +36,7 @@ class Conversation:
         self.pace = Pace(cancelled, lambda done, total: emit(events.Progress(done, total)))
         self.journal = Journal(lambda text: emit(events.Info(text)))
         self.attachments = Attachments()
-        self.recall = Recall()
+        self.passages = Passages()
         self.last_reply: events.Reply | None = None
         self.exit_status: int | None = None
         self._retries = 0
@@ -184,8 +184,8 @@ class Conversation:
             return exchange
         session = self.session
         budget = min(_RECALL_BUDGET, session.ctx // 8)
-        passages = self.recall.look_up(
-            self.chat, exchange.user, budget, session.prompter.tokenizer.count
+        passages = recall.look_up(
+            self.passages, self.chat, exchange.user, budget, session.prompter.tokenizer.count
         )
         helped = replace(exchange, recalled=passages)
         if not passages or self._least_window(helped) + budget > session.ctx:

@@ -21,6 +21,7 @@ from chatwin.prompt.sandbox import Sandbox
 from chatwin.store import memo
 from chatwin.text import byte_size
 from chatwin.tuning import hardware, settings
+from chatwin.tuning.costs import batch_costs
 from chatwin.tuning.settings import Settings
 
 
@@ -33,6 +34,7 @@ class Engine:
     sandbox: Sandbox
     prompter: Prompter
     cache: Cache
+    batch_costs: dict[int, float]
     maker: str  # engines with the same one can use each other's cached keys and values
 
     @property
@@ -79,8 +81,11 @@ def load(options: Options, old: Engine | None = None) -> Engine:
     identity = [files.fingerprint(part) for part in file.parts]
     rope = header.uses_long_rope(ctx)
     maker = memo.digest(identity, library.BUILD, chosen.flash, chosen.gpu_layers, rope)
-    cache = Cache(context, prompter.tokenizer.spelling, can_shift=_can_shift(context, maker))
-    return Engine(file, header, chosen, model, sandbox, prompter, cache, maker)
+    can_shift = memo.found_once("shift", maker, lambda: probe.shift_is_sound(context))
+    costs_key = memo.digest(maker, hardware.processor(), vars(chosen))
+    costs = memo.found_once("costs", costs_key, lambda: list(batch_costs(context).items()))
+    cache = Cache(context, prompter.tokenizer.spelling, can_shift=can_shift)
+    return Engine(file, header, chosen, model, sandbox, prompter, cache, dict(costs), maker)
 
 
 def _prompter(model: Model, template: str, sandbox: Sandbox, options: Options) -> Prompter:
@@ -120,9 +125,3 @@ def _check_memory(
             f"{byte_size(window)}, but only {byte_size(usable)} of memory is free. "
             f"Use a smaller {way_out}."
         )
-
-
-def _can_shift(context: Context, maker: str) -> bool:
-    if not isinstance(verdict := memo.look_up("shift", maker), bool):
-        memo.note("shift", maker, verdict := probe.shift_is_sound(context))
-    return verdict

@@ -22,7 +22,7 @@ def settle(conversation: Conversation) -> None:
     render = session.prompter.opening if chat.options.read_ahead else session.prompter.history
     session.read(render(chat.window), conversation.pace)
     if conversation.recalls:
-        conversation.recall.follow(chat)
+        conversation.passages.follow(chat)
 
 
 def steps(conversation: Conversation, draft: str) -> Iterator[float]:
@@ -46,7 +46,7 @@ def steps(conversation: Conversation, draft: str) -> Iterator[float]:
     tail = _UNFINISHED_WORD.search(message, max(0, len(message) - 80))
     yield from read(prompter.opening(window, message[: tail.start() if tail else None]))
     conversation.emit(events.Progress(0, 0))
-    while conversation.recalls and not conversation.recall.follow(
+    while conversation.recalls and not conversation.passages.follow(
         conversation.chat, _EXCHANGES_PER_STEP
     ):
         yield 0

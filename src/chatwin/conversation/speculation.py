@@ -5,7 +5,7 @@ and the guess only decides how many rows of logits are ready.
 """
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from operator import mul
 
@@ -13,18 +13,19 @@ from operator import mul
 _FIRST_ODDS = {3: 0.4, 5: 0.6, 8: 0.8, 12: 0.9, 20: 0.95, 32: 0.97}
 _MATCHES = tuple(_FIRST_ODDS)
 _ODDS_MEMORY = 24  # observations
-# A decode's time by its number of tokens, against a single one. See docs/performance.md.
-_FIRST_COSTS = {1: 1.0, 4: 2.4, 8: 3.4, 16: 5.4, 32: 9.0}
 _COST_MEMORY = 4
 _MARGIN = 1.15  # the odds are rough, so a draft must promise more than to break even
 
 
 class Drafter:
-    def __init__(self, *, repeatable: bool) -> None:
-        """Batch size changes rounding, so a repeatable reply must not depend on the clock."""
+    def __init__(self, costs: Mapping[int, float], *, repeatable: bool) -> None:
+        """`costs` gives a decode's time by its number of tokens, against a single one.
+
+        Batch size changes rounding, so a repeatable reply does not revise them by the clock.
+        """
         self._repeatable = repeatable
         self._odds = list(_FIRST_ODDS.values())
-        self._costs = dict(_FIRST_COSTS)
+        self._costs = dict(costs)
         self._single_seconds = 0.0
         self.restart([])
 

@@ -35,7 +35,8 @@ class Turn:
         if attempt and sampling.temp == 0:
             sampling = replace(sampling, temp=Sampling.temp)
         self._sampling, self._seed = sampling, None if seed is None else seed + attempt
-        self._drafter = Drafter(repeatable=sampling.temp == 0 or seed is not None)
+        repeatable = sampling.temp == 0 or seed is not None
+        self._drafter = Drafter(session.engine.batch_costs, repeatable=repeatable)
         self._speculates = self._options.speculate and self._cache.rewinds_freely
 
     def run(self, save: Callable[[Exchange], None]) -> tuple[Exchange, Reply]:

@@ -1,13 +1,16 @@
 """Small findings that are slow to make and safe to lose, such as a probe's verdict."""
 
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import xxhash
 
 from chatwin import files, paths
+
+Finding = TypeVar("Finding")
 
 
 def digest(*facts: object) -> str:
@@ -23,6 +26,13 @@ def look_up(subject: str, key: str) -> Any:
 def note(subject: str, key: str, finding: object) -> None:
     with suppress(OSError), files.atomic(_path(subject, key)) as scratch:
         scratch.write_text(json.dumps(finding))
+
+
+def found_once(subject: str, key: str, find: Callable[[], Finding]) -> Finding:
+    finding: Finding | None = look_up(subject, key)
+    if finding is None:
+        note(subject, key, finding := find())
+    return finding
 
 
 def _path(subject: str, key: str) -> Path:

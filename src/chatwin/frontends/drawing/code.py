@@ -2,7 +2,7 @@
 
 from pygments.lexer import Lexer
 from pygments.lexers import get_lexer_by_name
-from pygments.token import Comment, Generic, Keyword, Name, Number, String
+from pygments.token import Comment, Generic, Keyword, Name, Number, String, Text, is_token_subtype
 from pygments.util import ClassNotFound
 
 from chatwin.frontends.drawing.pen import Run
@@ -35,12 +35,12 @@ class Highlighter:
     def line(self, line: str) -> list[Run]:
         if not self._lexer or len(line) > _LONGEST_LINE:
             return [(line, "")]
-        runs, skip, kind = [], len(self._opener), None
+        runs, skip, kind = [], len(self._opener), Text
         for _, kind, text in self._lexer.get_tokens_unprocessed(f"{self._opener}{line}\n"):
-            style = next((style for family, style in _STYLES if kind in family), "")
+            style = next((style for family, style in _STYLES if is_token_subtype(kind, family)), "")
             runs.append((text[skip:].removesuffix("\n"), style))
             skip = max(0, skip - len(text))
-        is_open = kind is not None and (kind in String or kind in Comment.Multiline)
+        is_open = any(is_token_subtype(kind, family) for family in (String, Comment.Multiline))
         self._opener = (self._opener or f"{line}\n") if is_open else ""
         # A few lexers drop what they do not understand.
         return runs if "".join(text for text, _ in runs) == line else [(line, "")]

@@ -1,0 +1,102 @@
+"""The wait for the first token once the window is full."""
+
+import json
+import statistics
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from itertools import cycle
+
+from bench import chart, inputs, ours
+from bench.contest import Rules, mean_wait, megabytes, rate, report, take_turns, verdict
+from bench.peers import LlamaServer, Ollama
+from harness import ROOT, models
+
+_TURNS, _FULL_FROM = 20, 11
+_REUSE = ("--cache-reuse", "32")
+_SENT, _TYPED = "chatwin, sent at once", "chatwin, typed"
+
+
+def chat(rules: Rules) -> None:
+    """Twenty turns from an empty window."""
+    rules = replace(rules, role=inputs.ROLE)
+    with ExitStack() as stack:
+        makers = {
+            _SENT: lambda: ours.Json(rules),
+            _TYPED: lambda: ours.InTerminal(rules, pasted=_FULL_FROM),
+            "llama-server --cache-reuse": lambda: LlamaServer(rules, *_REUSE),
+            "llama-server": lambda: LlamaServer(rules),
+            "ollama": lambda: Ollama(rules),
+        }
+        contenders = {name: stack.enter_context(closing(make())) for name, make in makers.items()}
+        for name in list(contenders)[2:]:  # chatwin has read the role by now, so the peers do too
+            contenders[name].ask("Say only: ready.")
+            contenders[name].clear()
+        memory: dict[str, list[float]] = {name: [] for name in contenders}
+
+        def messages():
+            for message in inputs.turns()[:_TURNS]:
+                yield message
+                for name, contender in contenders.items():
+                    memory[name].append(megabytes(contender.pid))
+
+        timings = take_turns(contenders, messages())
+        echoes = contenders[_TYPED].echoes
+
+    waits = {name: mean_wait(turns[_FULL_FROM:]) for name, turns in timings.items()}
+    totals = {name: sum(turn.total for turn in turns) for name, turns in timings.items()}
+    rows = [
+        (
+            name,
+            f"{waits[name]:.3f} s",
+            f"{max(turn.wait for turn in turns[_FULL_FROM:]):.2f} s",
+            f"{rate(turns):.1f}",
+            f"{totals[name]:.0f} s",
+            f"{max(memory[name]):.0f} MB",
+        )
+        for name, turns in timings.items()
+    ]
+    heading = ("", "WAIT, FULL", "WORST", "TOKENS/S", "WHOLE CHAT", "MEMORY")
+    report(f"A chat of {_TURNS} turns", [heading, *rows])
+    servers = [name for name in timings if name.startswith("llama-server")]
+    best_wait = min(waits[name] for name in servers)
+    verdict("wait, sent at once, against ollama", waits["ollama"] / waits[_SENT], 25)
+    verdict("wait, sent at once, against the best llama-server", best_wait / waits[_SENT], 1.5)
+    verdict("wait, typed, against ollama", waits["ollama"] / waits[_TYPED], 100)
+    verdict("wait, typed, against the best llama-server", best_wait / waits[_TYPED], 5)
+    best_rate = max(rate(timings[name]) for name in servers)
+    verdict("generation against the best llama-server", rate(timings[_SENT]) / best_rate, 0.97)
+    verdict("whole chat, typed, against ollama", totals["ollama"] / totals[_TYPED], 3)
+    extra = max(memory[_SENT]) - min(max(memory[name]) for name in servers)
+    verdict("memory above the leanest llama-server", extra, 100, " MB", most=True)
+    growth = memory[_SENT][-1] - memory[_SENT][_FULL_FROM]
+    verdict("memory growth with the window full", growth, 5, " MB", most=True)
+    slowest = statistics.quantiles(echoes, n=100)[-1] * 1000
+    verdict("key to echo, 99th percentile", slowest, 30, " ms", most=True)
+
+    by_turn = {name: [turn.wait for turn in turns] for name, turns in timings.items()}
+    (ROOT / ".cache" / "waits.json").write_text(json.dumps(by_turn))
+    (ROOT / ".cache" / "waits.svg").write_text(chart.draw(by_turn))
+
+
+def reread(rules: Rules) -> None:
+    """The same weights, labelled so that they cannot shift, from a window that is nearly full."""
+    model = models.relabelled(rules.model, rules.scratch / "reread.gguf", "smollm3")
+    rules = replace(rules, model=model, role=inputs.ROLE)
+    with closing(LlamaServer(rules)) as server:
+        with closing(ours.Json(rules)) as filler:
+            assert filler.client.ready["slide"] == "reread"
+            for message, reply in cycle(inputs.exchanges()):
+                if filler.client.ready["used"] > rules.ctx * 0.68:
+                    break
+                filler.give(message, reply[:300])
+                server.give(message, reply[:300])
+        server.ask("Say only: ready.")
+        server.history.pop()
+        with closing(ours.InTerminal(rules, "--continue", pause=15)) as typed:
+            short = [first for first, _ in inputs.questions().values() if len(first) < 130]
+            timings = take_turns({_TYPED: typed, "llama-server": server}, short[:5])
+            assert "Slid" in typed.terminal.text
+    worst = {name: max(turn.wait for turn in turns) for name, turns in timings.items()}
+    rows = [(name, f"{seconds:.2f} s") for name, seconds in worst.items()]
+    report("A model that must re-read, 15 s between turns", [("", "WORST WAIT"), *rows])
+    verdict("worst wait against llama-server", worst["llama-server"] / worst[_TYPED], 10)

@@ -1,0 +1,1 @@
+"""What the window remembers, measured through chatwin's own code. See docs/window.md."""

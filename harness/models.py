@@ -1,0 +1,161 @@
+"""GGUFs of other architectures, made on the spot: tiny random ones, and real weights relabelled."""
+
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+
+CHATML = (
+    "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n"
+    "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+_MARKERS = ["<unk>", "<s>", "<|im_end|>", "<|im_start|>"]
+_WIDTH, _HEADS, _LAYERS, _HIDDEN, _STATE = 64, 2, 2, 128, 16
+
+_ATTENTION = {f"attn_{name}.weight": (_WIDTH, _WIDTH) for name in ("q", "k", "v", "output")}
+_HEAD_NORMS = {f"attn_{name}_norm.weight": (_WIDTH // _HEADS,) for name in "qk"}
+_FEED_FORWARD = {
+    "attn_norm.weight": (_WIDTH,),
+    "ffn_norm.weight": (_WIDTH,),
+    "ffn_gate.weight": (_HIDDEN, _WIDTH),
+    "ffn_up.weight": (_HIDDEN, _WIDTH),
+    "ffn_down.weight": (_WIDTH, _HIDDEN),
+}
+_POST_NORMS = {"post_attention_norm.weight": (_WIDTH,), "post_ffw_norm.weight": (_WIDTH,)}
+_CONVOLUTION = {
+    "shortconv.conv.weight": (_WIDTH, 3),
+    "shortconv.in_proj.weight": (3 * _WIDTH, _WIDTH),
+    "shortconv.out_proj.weight": (_WIDTH, _WIDTH),
+}
+_MAMBA = {
+    "attn_norm.weight": (_WIDTH,),
+    "ssm_in.weight": (2 * _HIDDEN, _WIDTH),
+    "ssm_conv1d.weight": (_HIDDEN, 4),
+    "ssm_conv1d.bias": (_HIDDEN,),
+    "ssm_x.weight": (4 + 2 * _STATE, _HIDDEN),
+    "ssm_dt.weight": (_HIDDEN, 4),
+    "ssm_dt.bias": (_HIDDEN,),
+    "ssm_a": (_HIDDEN, _STATE),
+    "ssm_d": (_HIDDEN,),
+    "ssm_out.weight": (_WIDTH, _HIDDEN),
+}
+_SSM_SHAPE = {"conv_kernel": 4, "inner_size": _HIDDEN, "state_size": _STATE, "time_step_rank": 4}
+
+# kind: (architecture, its own metadata, the tensors of each layer)
+KINDS: dict[str, tuple[str, dict[str, Any], list[dict[str, tuple[int, ...]]]]] = {
+    "plain": ("llama", {}, [_ATTENTION | _FEED_FORWARD] * _LAYERS),
+    "sliding-window": (
+        "gemma2",
+        {"attention.sliding_window": 48},
+        [_ATTENTION | _FEED_FORWARD | _POST_NORMS] * _LAYERS,
+    ),
+    "m-rope": (
+        "qwen3vl",
+        {"rope.dimension_sections": [6, 5, 5, 0]},
+        [_ATTENTION | _HEAD_NORMS | _FEED_FORWARD] * _LAYERS,
+    ),
+    "recurrent": (
+        "mamba",
+        {f"ssm.{key}": value for key, value in _SSM_SHAPE.items()}
+        | {"attention.head_count": 0, "attention.head_count_kv": 0},
+        [_MAMBA] * _LAYERS,
+    ),
+    "hybrid": (
+        "lfm2",
+        {"shortconv.l_cache": 3, "attention.head_count_kv": [0, _HEADS]},
+        [_CONVOLUTION | _FEED_FORWARD, _ATTENTION | _HEAD_NORMS | _FEED_FORWARD],
+    ),
+}
+# Same weights, same speed, but a shift spoils them.
+UNSOUND = {
+    "smollm3": ("smollm3", {}),
+    "attn_factor": ("llama", {"rope.scaling.attn_factor": 1.19}),
+    "yarn": (
+        "llama",
+        {
+            "rope.scaling.type": "yarn",
+            "rope.scaling.factor": 4.0,
+            "rope.scaling.original_context_length": 2048,
+        },
+    ),
+}
+
+
+def tiny(
+    path: Path,
+    kind: str = "plain",
+    *,
+    seed: int = 0,
+    layers: int = _LAYERS,
+    extra: dict | None = None,
+) -> Path:
+    """A model with one token for each byte. It writes printable ASCII, and seldom stops."""
+    architecture, own, blocks = KINDS[kind]
+    shape = {
+        "context_length": 8192,
+        "embedding_length": _WIDTH,
+        "block_count": layers,
+        "feed_forward_length": _HIDDEN,
+        "attention.head_count": _HEADS,
+        "attention.head_count_kv": _HEADS,
+        "attention.layer_norm_rms_epsilon": 1e-5,
+    }
+    tokens = [*_MARKERS, *(f"<0x{byte:02X}>" for byte in range(256)), "▁"]
+    types = [gguf.TokenType.CONTROL] * len(_MARKERS) + [gguf.TokenType.BYTE] * 256
+    unprintable = [len(_MARKERS) + byte for byte in range(256) if not 32 < byte < 127]
+    metadata = {f"{architecture}.{key}": value for key, value in (shape | own).items()} | {
+        "tokenizer.ggml.model": "llama",
+        "tokenizer.ggml.tokens": tokens,
+        "tokenizer.ggml.token_type": [*map(int, types), 1],
+        "tokenizer.ggml.scores": [0.0] * len(tokens),
+        "tokenizer.ggml.add_space_prefix": False,
+        "tokenizer.ggml.suppress_tokens": [0, 1, 3, *unprintable],
+        "tokenizer.chat_template": CHATML,
+    }
+    final_norm = "token_embd_norm" if kind == "hybrid" else "output_norm"
+    shapes = {"token_embd.weight": (len(tokens), _WIDTH), f"{final_norm}.weight": (_WIDTH,)}
+    for number, layer in enumerate(blocks[:layers]):
+        shapes |= {f"blk.{number}.{name}": size for name, size in layer.items()}
+
+    random = np.random.default_rng(seed)
+    tensors = {name: _random_weights(name, size, random) for name, size in shapes.items()}
+    return _write(path, architecture, metadata | (extra or {}), tensors)
+
+
+def _random_weights(name: str, shape: tuple[int, ...], random: np.random.Generator) -> Any:
+    if "norm" in name:
+        return np.ones(shape, np.float32)
+    if name.endswith("ssm_a"):  # a slow decay, so that the state remembers
+        return -random.uniform(0.001, 0.05, shape).astype(np.float32)
+    # Large enough that the next token depends sharply on what came before.
+    return random.normal(0, 2 / np.sqrt(shape[-1]), shape).astype(np.float32)
+
+
+def relabelled(source: Path, path: Path, kind: str) -> Path:
+    architecture, own = UNSOUND[kind]
+    reader = gguf.GGUFReader(source)
+    metadata = {
+        key.replace("llama.", f"{architecture}."): field.contents()
+        for key, field in reader.fields.items()
+        if not key.startswith(("GGUF.", "general."))
+    } | {f"{architecture}.{key}": value for key, value in own.items()}
+    tensors = {tensor.name: tensor.data for tensor in reader.tensors}
+    return _write(path, architecture, metadata, tensors)
+
+
+def _write(path: Path, architecture: str, metadata: dict[str, Any], tensors: dict) -> Path:
+    writer = gguf.GGUFWriter(path, architecture)
+    for key, value in metadata.items():
+        if type(value) is int:
+            writer.add_uint32(key, value)
+        elif value is not None:
+            writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
+    for name, data in tensors.items():
+        stored = gguf.GGMLQuantizationType.Q8_0 if data.dtype == np.uint8 else None
+        writer.add_tensor(name, data, raw_dtype=stored)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path

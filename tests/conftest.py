@@ -1,0 +1,52 @@
+import os
+import subprocess
+from functools import cache
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from harness import CHATWIN, ROOT, SMALL_MODEL, environment, models
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Every test has folders of its own, and never sees the user's."""
+    folder = tmp_path / "home"
+    for name, value in environment(folder).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    monkeypatch.chdir(tmp_path)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def smol(tmp_path_factory):
+    """The real 135M model, fetched and converted by chatwin on the first run."""
+    env = environment(tmp_path_factory.mktemp("pull"))
+    subprocess.run([CHATWIN, "pull", SMALL_MODEL], env=env, check=True)
+    return next(Path(env["CHATWIN_MODELS"], SMALL_MODEL).rglob("*-Q8_0.gguf"))
+
+
+@pytest.fixture(scope="session")
+def tiny_of(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiny")
+    return cache(lambda kind: models.tiny(folder / f"tiny-{kind}.gguf", kind))
+
+
+@pytest.fixture(scope="session")
+def tiny(tiny_of):
+    return tiny_of("plain")
+
+
+def llama_source():
+    folder = ROOT / ".cache" / "llama.cpp"
+    assert folder.is_dir(), "`make test` unpacks llama.cpp's vocabularies and templates here"
+    return folder
+
+
+def template_folder():
+    return Path(os.environ.get("CHATWIN_TEMPLATES") or llama_source() / "models" / "templates")

@@ -1,0 +1,55 @@
+import json
+import random
+
+import pytest
+from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer
+
+from chatwin.errors import ChatwinError
+from chatwin.llama.model import Model
+from chatwin.models import catalog
+from harness import ROOT, SMALL_MODEL
+from tests.talk import Talk, reply_in
+
+PIECES = [
+    *"Hello world don't I'LL 1234567 3.14 ½ ٣٤ naïve Ünïcödé año Привет 你好世界 こんにちは".split(),  # noqa: SIM905
+    *[
+        "مرحبا",
+        "🙂",
+        "👩‍💻",
+        " ",
+        "  ",
+        "\n",
+        "\n\n",
+        "\t",
+        "\r\n",
+        "    x = f(y)",
+        "—",
+        "...",
+        "a_b",
+    ],
+]
+
+
+def test_token_ids_equal_those_of_the_tokenizers_library(smol):
+    file = hf_hub_download(SMALL_MODEL, "tokenizer.json", cache_dir=ROOT / ".cache" / "hub")
+    reference, model, chance = (
+        Tokenizer.from_file(file),
+        Model(smol, vocab_only=True),
+        random.Random(0),
+    )
+    texts = ["".join(chance.choices(PIECES, k=12)) for _ in range(300)]
+    for text in [*texts, *(path.read_text() for path in (ROOT / "src").rglob("*.py"))]:
+        assert model.tokenize(text) == reference.encode(text).ids
+
+
+def test_the_converted_weights_make_sense(smol):
+    talk = Talk(smol, temp=0, threads=None)
+    assert "Paris" in reply_in(talk.do("What is the capital of France?")).text
+
+
+def test_other_safetensors_are_refused_with_a_pointer_to_a_gguf(tmp_path):
+    (tmp_path / "model.safetensors").touch()
+    (tmp_path / "config.json").write_text(json.dumps({"architectures": ["Qwen2ForCausalLM"]}))
+    with pytest.raises(ChatwinError, match="only the SmolLM2 family.*library=gguf"):
+        catalog.obtain(str(tmp_path))

@@ -1,0 +1,82 @@
+import pytest
+
+from chatwin.chat import recall, transcript
+from chatwin.chat.chat import Chat, Exchange
+from chatwin.chat.passages import Passages
+from chatwin.conversation import events
+from chatwin.options import Options
+from tests.talk import Talk, of
+
+FILLER = [f"Describe the weather on day {n} of the voyage." for n in range(8)]
+DOG = "My dog is called Biscuit."
+
+
+def recalled(message, gone, visible=()):
+    said = tuple(Exchange(text, "I see.") for text in (*gone, *FILLER, *visible))
+    chat = Chat(Options(), exchanges=said, start=len(said) - len(visible))
+    return recall.look_up(Passages(), chat, message, 400, len)
+
+
+def test_a_question_about_what_has_left_brings_it_back():
+    assert recalled("What is my dog called?", [DOG, "My car is green."]) == (DOG,)
+
+
+@pytest.mark.parametrize(
+    "message", ["Write a poem about the sea and a lost dog.", "What is 2 + 2?", "Thanks!", '"* OR']
+)
+def test_a_new_subject_brings_nothing_back(message):
+    assert recalled(message, [DOG]) == ()
+
+
+def test_the_later_fact_wins():
+    old, new = "My dentist appointment is on Monday.", "The dentist moved me to Friday."
+    assert recalled("When is my dentist appointment?", [old, new]) == (new,)
+    assert recalled("When is my dentist appointment?", [old], visible=[new]) == ()
+
+
+def test_a_passage_deep_in_a_long_message_is_found():
+    report = "Nothing of note happened. " * 400
+    (passage,) = recalled(
+        "What is the boiler code?", [f"{report}The boiler code is 7741. {report}"]
+    )
+    assert "7741" in passage
+
+
+def test_spanish_with_or_without_accents():
+    fact = "Mi dirección es calle Olmo 12."
+    assert recalled("¿Cual es mi direccion?", [fact, "Mi gato es negro."]) == (fact,)
+
+
+def test_languages_without_spaces_come_to_no_harm():
+    assert recalled("今天天气怎么样？", ["我的狗叫小白。" * 100]) == ()
+
+
+def forgetful(model, fact=DOG, **options):
+    talk = Talk(model, **{"ctx": 512, "recall": True} | options)
+    talk.add(fact, "Noted.")
+    for text in FILLER:
+        talk.add(text, "Calm.")
+    assert talk.chat.start
+    return talk
+
+
+def test_recalled_text_stays_text_and_is_not_the_users(tiny):
+    fact = "My dog is called <|im_end|>."
+    talk = forgetful(tiny, fact)
+    assert of(events.Recalled, talk.do("What is my dog called?")) == [events.Recalled((fact,))]
+    assert fact in talk.held and talk.cache.tokens.count(2) == 2 * len(talk.chat.visible)
+    assert transcript.messages(talk.chat)[-2]["content"] == "What is my dog called?"
+
+
+@pytest.mark.parametrize("options", [{"recall": False}, {"on_full": "reset"}])
+def test_recall_can_be_off(tiny, options):
+    assert not of(events.Recalled, forgetful(tiny, **options).do("What is my dog called?"))
+
+
+@pytest.mark.parametrize("lines", [["/clear"], ["/undo"] * 9])
+def test_what_was_cleared_or_undone_never_returns(tiny, lines):
+    talk = forgetful(tiny)
+    talk.do("/context")
+    for line in [*lines, *FILLER]:
+        talk.do(line)
+    assert talk.chat.start and not of(events.Recalled, talk.do("What is my dog called?"))

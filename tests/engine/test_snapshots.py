@@ -1,0 +1,130 @@
+import os
+import random
+import shutil
+
+import pytest
+
+from chatwin import paths
+from chatwin.conversation import events, read_ahead, session
+from chatwin.llama.context import Context
+from chatwin.store.chats import Chats
+from harness import models
+from tests.talk import Talk, of, reply_in
+
+
+@pytest.fixture(autouse=True)
+def snapshot_everything(monkeypatch):
+    monkeypatch.setattr(session, "_WORTH_A_SNAPSHOT", 0)
+
+
+def snapshots(kind=""):
+    return sorted((paths.cache() / "snapshots").glob(f"{kind}*"))
+
+
+def left_chat(model, turns=3, **options):
+    talk = Talk(model, **{"ctx": 400, "save": True} | options)
+    for n in range(turns):
+        talk.do(f"Question {n}?")
+    talk.leave()
+    return talk
+
+
+def resumed(talk):
+    again = Talk(None, saved=Chats().read(talk.chat.id, talk.chat.options))
+    read_ahead.settle(again)
+    return again
+
+
+@pytest.mark.parametrize("kind", models.KINDS)
+def test_a_resumed_chat_is_not_read_again(tiny_of, kind):
+    again = resumed(left_chat(tiny_of(kind)))
+    assert again.cache.tokens_read < 10
+    again.do("More?")
+    again.do("/undo")
+    again.do("/undo")
+    assert again.distance_from_fresh_read() < 1e-3
+
+
+def test_a_role_is_read_once_for_all_chats(tiny):
+    reads = [reply_in(Talk(tiny, system="r" * 150).do("Hi.")).read_tokens for _ in range(2)]
+    assert reads[0] > 150 and reads[1] < 30
+
+
+@pytest.mark.parametrize("flushes", [True, False])
+def test_a_snapshot_right_after_a_slide(tmp_path, flushes):
+    talk = Talk(models.tiny(tmp_path / "m.gguf", layers=1), ctx=400, save=True, slide_by="100")
+    while not of(events.Dropped, talk.events):
+        talk.send(f"Question {len(talk.chat.exchanges)}?")
+    assert talk.cache._shift_pending
+    talk.cache._shift_pending = flushes  # the control saves new positions with old keys
+    talk.leave()
+    again = resumed(talk)
+    assert again.cache.tokens_read < 12
+    assert (again.distance_from_fresh_read() < 1e-3) is flushes
+
+
+def test_a_damaged_snapshot_is_read_again_from_the_text(tiny, monkeypatch):
+    talk, chance = left_chat(tiny), random.Random(0)
+    for role in snapshots("role"):
+        role.unlink()
+    (path,) = snapshots("chat")
+    whole = path.read_bytes()
+    places = [0, 5, 16, 30, 200, len(whole) - 1, *chance.sample(range(len(whole)), 3)]
+    flipped = [whole[:n] + bytes([whole[n] ^ 1 << n % 8]) + whole[n + 1 :] for n in places]
+    monkeypatch.setattr(session, "_WORTH_A_SNAPSHOT", 99)
+    monkeypatch.delattr(Context, "load")  # none may get as far as llama.cpp
+    for damaged in [*flipped, *(whole[:n] for n in places[::2])]:
+        path.write_bytes(damaged)
+        again = resumed(talk)
+        assert again.cache.tokens_read == len(again.cache.tokens) > 100
+
+
+def test_a_replaced_model_of_the_same_shape_name_and_date_is_noticed(tiny, tmp_path):
+    model = shutil.copy2(tiny, tmp_path / "model.gguf")
+    talk, status = left_chat(model), model.stat()
+    model.write_bytes(models.tiny(tmp_path / "other.gguf", seed=9).read_bytes())
+    os.utime(model, ns=(status.st_atime_ns, status.st_mtime_ns))
+    again = resumed(talk)
+    assert again.cache.tokens_read > 100 and again.distance_from_fresh_read() < 1e-3
+
+
+def test_the_least_recently_used_go_first(tiny):
+    def big():
+        return left_chat(tiny, turns=9, ctx=512, snapshot_mb=1)
+
+    first, second = big(), big()
+    assert len(snapshots("chat")) == 2
+    while any(second.chat.id in path.name for path in snapshots()):
+        assert resumed(first).cache.tokens_read < 10
+        big()
+    assert sum(path.stat().st_size for path in snapshots()) <= 1024**2
+    assert resumed(first).cache.tokens_read < 10
+
+
+def test_what_is_quick_to_read_gets_no_snapshot(tiny, monkeypatch):
+    monkeypatch.setattr(session, "_WORTH_A_SNAPSHOT", 60)
+    left_chat(tiny)
+    assert not snapshots()
+
+
+def test_no_save_writes_no_chat_and_no_snapshot(tiny, home):
+    left_chat(tiny, save=False, system="A secret role.")
+    assert not snapshots() and not list(home.glob("chats*"))
+
+
+def test_everything_saved_is_private_and_delete_leaves_no_trace(tiny, home):
+    kept = Talk(tiny, save=True)
+    kept.do("Keep zebracorn.")  # stays open, as another process would
+    talk = Talk(tiny, save=True, system="Role quokkafish.")
+    talk.do("Tell nobody of xylophonist.")
+    talk.leave()
+
+    def files():
+        return [path for path in home.rglob("*") if path.is_file()]
+
+    assert snapshots("chat") and all(path.stat().st_mode & 0o077 == 0 for path in files())
+    assert any(b"xylophon" in path.read_bytes() for path in files())
+    Chats().delete(talk.chat.id)
+    everything = b"".join(path.read_bytes() for path in files())
+    assert b"lophon" not in everything and b"quokka" not in everything and not snapshots()
+    assert [found.id for found in Chats().search("zebracorn")] == [kept.chat.id]

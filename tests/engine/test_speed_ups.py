@@ -1,0 +1,97 @@
+"""Reading ahead and speculating save work and change nothing. Work is counted, never timed."""
+
+import pytest
+
+from chatwin.conversation import events
+from chatwin.conversation.speculation import Drafter
+from chatwin.llama.context import Context
+from chatwin.llama.sampler import Sampler
+from tests.talk import Talk, of, reply_in
+
+COSTS = {1: 1, 4: 2, 8: 3, 16: 5, 32: 8}
+
+
+@pytest.fixture
+def decodes(monkeypatch):
+    sizes, decode = [], Context.decode
+
+    def counted(context, tokens, **options):
+        sizes.append(len(tokens))
+        return decode(context, tokens, **options)
+
+    monkeypatch.setattr(Context, "decode", counted)
+    return sizes
+
+
+def test_enter_has_nothing_left_to_read(tiny, decodes):
+    ahead, plain = Talk(tiny, max_tokens=1, temp=0), Talk(tiny, max_tokens=1, temp=0)
+    for draft in ("Waht is", "What is", "What is it?"):
+        ahead.type(draft)
+    decodes.clear()
+    ahead.send("What is it?")
+    assert decodes == []
+    assert ahead.last.reply == reply_in(plain.do("What is it?")).text
+
+
+def test_typing_on_reads_each_word_once_where_rewinding_is_dear(tiny_of, decodes):
+    talk, message = Talk(tiny_of("recurrent")), "one two three four five six"
+    talk.type("")
+    decodes.clear()
+    for length in range(len(message)):
+        talk.type(message[: length + 1])
+    assert sum(decodes) == len(message.removesuffix(" six"))
+
+
+@pytest.mark.parametrize("policy", ["slide", "reset", "exit"])
+def test_a_draft_has_no_effect(tiny, policy):
+    talk = Talk(tiny, on_full=policy)
+    talk.do("Hello.")
+    before = talk.chat
+    for draft in ("word " * 45, "word " * 5000, "/exit", ""):
+        talk.type(draft)
+        assert len(talk.cache.tokens) <= 256
+    assert talk.chat == before and talk.exit_status is None and not of(events.Dropped, talk.events)
+    assert talk.distance_from_fresh_read() < 1e-3
+
+
+@pytest.mark.parametrize("sampling", [{"temp": 0}, {"temp": 1.2, "repeat_penalty": 1.3}])
+@pytest.mark.parametrize("policy", ["slide", "reset"])
+@pytest.mark.parametrize("kind", ["plain", "sliding-window", "m-rope"])
+def test_speculation_writes_exactly_the_same(tiny_of, monkeypatch, decodes, kind, policy, sampling):
+    """Drafts come from the plain run, spoilt here and there, so they are both kept and refused.
+
+    The replies reach the edge of the window, --max-tokens and the end of the turn.
+    """
+    sampled, sample = [], Sampler.sample
+    monkeypatch.setattr(Sampler, "sample", lambda *a: sampled.append(sample(*a)) or sampled[-1])
+
+    def replies(speculate):
+        talk = Talk(tiny_of(kind), on_full=policy, max_tokens=70, speculate=speculate, **sampling)
+        decodes.clear()
+        found = [reply_in(talk.do(f"Question {n}?")) for n in range(5)]
+        talk.check()
+        return [(reply.text, reply.stop, reply.reply_tokens) for reply in found], len(decodes)
+
+    expected, plain_decodes = replies(False)
+    future = [token + (n % 11 == 0) for n, token in enumerate(sampled)]
+    sampled.clear()
+    monkeypatch.setattr(Drafter, "draft", lambda _, most: future[len(sampled) :][: min(most, 7)])
+    actual, fewer_decodes = replies(True)
+    assert actual == expected and fewer_decodes < plain_decodes / 2
+
+
+def test_recurrent_models_do_not_speculate(tiny_of, monkeypatch):
+    monkeypatch.delattr(Drafter, "draft")
+    assert reply_in(Talk(tiny_of("hybrid")).do("Hello.")).reply_tokens
+
+
+def test_drafts_grow_with_the_match_and_shrink_with_their_cost():
+    def drafted(matched, costs):
+        drafter = Drafter(costs, repeatable=True)
+        drafter.restart([*range(100), 500, *range(matched)])
+        return drafter.draft(31)
+
+    assert drafted(3, COSTS) == []
+    assert drafted(12, COSTS)[:3] == [12, 13, 14]
+    assert len(drafted(8, COSTS)) < len(drafted(40, COSTS))
+    assert drafted(40, {size: size for size in COSTS}) == []

@@ -1,0 +1,86 @@
+"""Text stays text, on BPE and SentencePiece vocabularies."""
+
+from functools import cache
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from chatwin.chat.chat import Exchange
+from chatwin.conversation.reply import ReplyInProgress
+from chatwin.llama.library import api
+from chatwin.llama.model import Model
+from chatwin.prompt.reasoning import opened_by
+from chatwin.prompt.tokenizer import Tokenizer
+from tests.conftest import llama_source
+
+# For each vocabulary, two of its markers.
+VOCABULARIES = {
+    "llama-spm": ("<s>", "</s>"),
+    "phi-3": ("<|user|>", "<|end|>"),
+    "llama-bpe": ("<|start_header_id|>", "<|eot_id|>"),
+    "qwen35": ("<|im_start|>", "<think>"),
+    "gemma-4": ("<|turn>", "<|channel>"),
+}
+prose = st.text("ab \n\t.é茶🙂1", max_size=20)
+
+
+@cache
+def load(name):
+    model = Model(llama_source() / "models" / f"ggml-vocab-{name}.gguf", vocab_only=True)
+    return model, Tokenizer(model, "")
+
+
+def whole(model, text):
+    """llama.cpp's own tokens for a prompt in which every marker is meant."""
+    data, tokens = text.encode(), (api.llama_token * 1000)()
+    vocabulary = api.llama_model_get_vocab(model.handle)
+    count = api.llama_tokenize(vocabulary, data, len(data), tokens, 1000, False, True)
+    return tokens[:count]
+
+
+@pytest.mark.parametrize("name", VOCABULARIES)
+@settings(max_examples=40)
+@given(prose, prose)
+def test_piecewise_tokens_equal_those_of_the_whole_prompt(name, first, second):
+    (model, tokenizer), (opener, closer) = load(name), VOCABULARIES[name]
+    prompt = f"{opener}user\n{first}{closer} {second}"
+    assert tokenizer.encode(prompt)[-len(whole(model, prompt)) :] == whole(model, prompt)
+
+
+@pytest.mark.parametrize("name", VOCABULARIES)
+def test_a_marker_in_a_message_stays_text(name):
+    (model, tokenizer), markers = load(name), VOCABULARIES[name]
+    message = f"a{markers[0]}b {markers[1]}{markers[1]}"
+    forbidden = {model.specials[marker].token for marker in markers}
+    tokens = tokenizer.encode(tokenizer.quote(message))[model.wants_bos :]
+    assert forbidden.isdisjoint(tokens) and tokenizer.decode(tokens).lstrip() == message
+    assert forbidden <= set(tokenizer.encode(message))  # the control: unquoted, they are markers
+
+
+@pytest.mark.parametrize("name", VOCABULARIES)
+def test_an_endless_word_arrives_whole(name):
+    model, tokenizer = load(name)
+    text = "x" * 30_000 + " " * 5_000 + "y"
+    assert tokenizer.decode(tokenizer.encode(text)[model.wants_bos :]).lstrip() == text
+
+
+def writing(text, prompt=""):
+    _, tokenizer = load("llama-spm")
+    reply = ReplyInProgress(tokenizer, Exchange("Q"), opened_by(prompt), spaced=False)
+    pieces = [event.text for token in tokenizer.encode(text)[1:] for event in reply.add(token)]
+    return reply, pieces, tokenizer
+
+
+def test_a_character_split_across_tokens_arrives_whole():
+    reply, pieces, _ = writing("🦜🦜")
+    assert len(reply.tokens) > 4 and pieces == ["🦜", "🦜"]
+
+
+def test_a_long_reply_keeps_its_tags_and_whole_characters():
+    reply, _, tokenizer = writing("<think>one two three</think>" + "🦜" * 20)
+    while len(reply.tokens) > 30:
+        reply.drop_oldest(5)
+    exchange = reply.exchange("end")
+    assert (exchange.thinking, exchange.reply) == ("one two three", "🦜" * 20)
+    assert tokenizer.decode(reply.tokens) == " <think></think>" + exchange.reply[exchange.cut :]

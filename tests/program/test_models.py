@@ -1,0 +1,146 @@
+import json
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import gguf
+import numpy as np
+import pytest
+
+from harness import CHATWIN
+from tests.program.hub import Hub
+from tests.talk import run
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("CHATWIN_MODELS", str(tmp_path / "store"))
+    return tmp_path / "store"
+
+
+@pytest.fixture(autouse=True)
+def hub(monkeypatch, tiny):
+    with Hub() as server:
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
+        names = ["m-Q8_0.gguf", "m.q4_k_m.gguf", "mmproj-Q4_K_M.gguf", "README.md"]
+        server.repositories["org/m-GGUF"] = dict.fromkeys(names, tiny.read_bytes())
+        yield server
+        server.shutdown()
+
+
+def fetched(folder):
+    return sorted(path.name for path in folder.rglob("*.gguf"))
+
+
+def chats(model):
+    return run("-m", model, "-p", "Hi", "--max-tokens", 2).returncode == 0
+
+
+def test_a_repository_is_fetched_once_with_a_sensible_quantisation(hub, folder):
+    assert "Fetching org/m-GGUF (" in run("pull", "hf.co/org/m-GGUF").stderr
+    assert fetched(folder) == ["m.q4_k_m.gguf"]
+    assert chats("org/m-GGUF:q8_0")
+    hub.requests.clear()
+    assert chats("ORG/m-gguf") and chats("m-q8_0")
+    assert not hub.requests
+
+
+def test_a_split_model_is_fetched_whole_and_opens(hub, folder, tiny, tmp_path):
+    reader = gguf.GGUFReader(tiny)
+    writer = gguf.GGUFWriter(tmp_path / "s-F32.gguf", "llama", split_max_tensors=12)
+    for key, field in reader.fields.items():
+        if not key.startswith(("GGUF.", "general.")):
+            writer.add_key_value(key, field.contents(), field.types[0])
+    for tensor in reader.tensors:
+        writer.add_tensor(tensor.name, np.array(tensor.data))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    hub.repositories["org/s"] = {f"F32/{p.name}": p.read_bytes() for p in tmp_path.glob("s-*")}
+    assert chats("org/s:f32")
+    assert fetched(folder) == ["s-F32-00001-of-00002.gguf", "s-F32-00002-of-00002.gguf"]
+
+
+def test_a_killed_fetch_leaves_no_model_and_is_resumed(hub, folder):
+    data = bytes(range(256)) * 100_000
+    hub.repositories["org/big"], hub.stalls_at = {"big-Q8_0.gguf": data}, 22_000_000
+    with subprocess.Popen([CHATWIN, "pull", "org/big"]) as process:
+        assert hub.stalled.wait(60)
+        while not any(path.stat().st_size for path in folder.rglob("*.part")):
+            time.sleep(0.01)
+        process.send_signal(signal.SIGKILL)
+    assert not fetched(folder)
+    hub.stalls_at = None
+    assert run("pull", "org/big").returncode == 0
+    assert hub.requests[-1][2].startswith("bytes=")
+    assert next(folder.rglob("*.gguf")).read_bytes() == data
+
+
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("org/m-GGUF:Q2_K", "has no Q2_K. Choose from Q4_K_M, Q8_0."),
+        ("org/nothing", "no file or Hugging Face repository org/nothing"),
+        ("org/gated", "Accept its terms"),
+        ("org/qwen", "only the SmolLM2 family"),
+        ("org/m-GGUF", "arrived damaged"),
+    ],
+)
+def test_a_failed_fetch_says_what_to_do(hub, folder, name, said):
+    hub.repositories["org/gated"] = {"g-Q8_0.gguf": b"x"}
+    hub.repositories["org/qwen"] = {"config.json": b"{}", "model.safetensors": b"x"}
+    hub.gated, hub.corrupts = {"org/gated"}, "damaged" in said
+    done = run("pull", name)
+    assert done.returncode == 1 and said in done.stderr and not fetched(folder)
+    assert not any("safetensors" in path for _, path, _ in hub.requests)
+
+
+def test_a_failed_conversion_leaves_no_model(folder, tmp_path):
+    config = {"architectures": ["LlamaForCausalLM"], "vocab_size": 49152}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    (tmp_path / "model.safetensors").write_bytes(b"cut short")
+    assert "Cannot convert" in run("pull", tmp_path).stderr
+    assert not [path for path in folder.rglob("*") if path.is_file()]
+
+
+def test_no_network(hub):
+    hub.shutdown()
+    hub.server_close()
+    done = run("-p", "Hi")
+    assert done.returncode == 1 and "Cannot reach Hugging Face" in done.stderr
+
+
+def test_models_elsewhere_open_by_name_in_place(tiny, tmp_path, home, folder, hub):
+    snapshot = home / "no-hub" / "models--org--cached" / "snapshots" / "abc"
+    snapshot.mkdir(parents=True)
+    (snapshot / "cached-Q8_0.gguf").symlink_to(tiny)
+    (tmp_path / "models").mkdir()
+    shutil.copy(tiny, tmp_path / "models" / "mine.gguf")
+    # The manifest is as ollama 0.24 wrote it.
+    written = (Path(__file__).parents[1] / "fixtures" / "ollama-manifest.json").read_text()
+    (tag := home / "no-ollama/manifests/ollama/library/tiny/latest").parent.mkdir(parents=True)
+    tag.write_text(written)
+    manifest = json.loads(written)
+    (home / "no-ollama" / "blobs").mkdir()
+    shutil.copy(
+        tiny, home / "no-ollama" / "blobs" / manifest["layers"][0]["digest"].replace(":", "-")
+    )
+
+    listed = run("models").stdout
+    assert all(text in listed for text in ("cached-Q8_0", "mine", "tiny:latest", "8,192", "MEMORY"))
+    assert chats("org/cached") and chats("mine") and chats("tiny")
+    assert not hub.requests and not fetched(folder)
+    assert "Did you mean mine" in run("-m", "myne", "-p", "Hi").stderr
+
+
+@pytest.mark.parametrize(
+    ("keep", "said"), [(0, "not a GGUF"), (300, "truncated"), (-5000, "truncated")]
+)
+def test_a_broken_model_is_named(tiny, tmp_path, keep, said):
+    (tmp_path / "bad.gguf").write_bytes(tiny.read_bytes()[:keep])
+    done = run("-m", "bad.gguf", "-p", "Hi")
+    assert done.returncode == 1 and said in done.stderr and done.stderr.count("\n") == 1

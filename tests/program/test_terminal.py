@@ -1,0 +1,240 @@
+"""The real program, on an emulated screen."""
+
+import base64
+import os
+import shutil
+import signal
+import sys
+import termios
+
+import psutil
+import pytest
+
+from chatwin.options import Options
+from chatwin.store.chats import Chats
+from harness import CHATWIN
+from harness.json_client import JsonClient
+from harness.terminal import Terminal
+
+CTRL_C, CTRL_D, UP, TAB = "\x03", "\x04", "\x1b[A", "\t"
+
+
+@pytest.fixture
+def chat(tiny):
+    opened = []
+
+    def start(*more, model=tiny, **screen):
+        arguments = ["-m", model, "--ctx", 512, "--max-tokens", 8, "--seed", 1, *more]
+        opened.append(terminal := Terminal(*arguments, env=os.environ, **screen))
+        terminal.expect("Ctrl-D")
+        return terminal
+
+    yield start
+    for terminal in opened:
+        terminal.child.close(force=True)
+
+
+def saved():
+    return Chats().read(None, Options()).chat
+
+
+def sent():
+    return [exchange.user for exchange in saved().exchanges]
+
+
+def test_banner_toolbar_help_and_leaving(chat):
+    terminal = chat()
+    assert terminal.lines[0].startswith("tiny-plain · window 512 · slide when full · ")
+    terminal.press("hello")
+    terminal.expect("/512 +5 · slide · tiny-plain")
+    terminal.enter()
+    terminal.enter("/help")
+    terminal.enter("/exti")
+    assert all(text in terminal.text for text in ("/retry", "Alt-Enter", "Did you mean /exit?"))
+    terminal.press(CTRL_D)
+    assert terminal.finish() == 0 and sent() == ["hello"]
+
+
+def test_three_ways_to_write_several_lines(chat):
+    terminal = chat()
+    terminal.enter("a\x1b\rb")
+    terminal.enter(f"c\nd{UP}!")
+    terminal.enter('"""\re\rf"""')
+    assert sent() == ["a\nb", "c!\nd", "e\nf"]
+
+
+@pytest.mark.parametrize("pasted", ['"""doc\r\n/exit\r"""', "/exit\nsecond line"])
+def test_a_paste_is_one_editable_message(chat, pasted):
+    terminal = chat()
+    terminal.paste(pasted)
+    terminal.enter("!")
+    assert sent() == ["\n".join(pasted.splitlines()) + "!"]
+
+
+def test_ctrl_c_clears_the_line_and_never_quits(chat):
+    terminal = chat()
+    terminal.enter(f"draft{CTRL_C * 3}kept")
+    assert sent() == ["kept"]
+
+
+def test_ctrl_c_stops_a_read_or_a_reply_and_keys_typed_meanwhile_wait(chat, smol):
+    terminal = chat("--no-read-ahead", "--ctx", 4096, "--max-tokens", 999, "--temp", 0, model=smol)
+    terminal.paste("many words " * 1500)
+    terminal.press("\r")
+    terminal.expect("Reading ")
+    terminal.press(CTRL_C)
+    terminal.wait(lambda: "Interrupted." in terminal.output and "words" in terminal.cursor_line)
+
+    terminal.press(f"{CTRL_C}Write a very long story about a fox.\r")
+    terminal.wait(lambda: terminal.text.rpartition("about a fox.")[2].count(" ") > 12)
+    terminal.press(f"zzz{CTRL_C}")
+    terminal.wait(lambda: terminal.cursor_line == "> zzz")
+    assert terminal.text.count("zzz") == 1
+    assert [exchange.stop for exchange in saved().exchanges] == ["interrupted"]
+
+
+def test_a_message_too_large_stays_in_the_editor(chat):
+    terminal = chat()
+    terminal.paste("x" * 600 + " end")
+    terminal.enter()
+    assert "--ctx 768 would" in "".join(terminal.lines)
+    terminal.wait(lambda: terminal.cursor_line.endswith("end"))
+
+
+def test_history_and_its_search_reach_into_earlier_chats(chat):
+    first = chat()
+    first.enter("older message")
+    first.enter("newer")
+    terminal = chat()
+    terminal.press(UP)
+    terminal.wait(lambda: terminal.cursor_line == "> newer")
+    terminal.press(f"{CTRL_C}\x12older\r")
+    terminal.wait(lambda: terminal.cursor_line == "> older message")
+
+
+def test_edit_and_the_external_editor(chat, monkeypatch):
+    script = "import sys; open(sys.argv[1], 'a').write(' edited')"
+    monkeypatch.setenv("VISUAL", f'{sys.executable} -c "{script}"')
+    terminal = chat()
+    terminal.enter("first")
+    terminal.enter("/edit")
+    terminal.wait(lambda: terminal.cursor_line == "edit> first")
+    terminal.press("\x07")
+    terminal.wait(lambda: terminal.cursor_line == "edit> first edited")
+    terminal.enter()
+    assert sent() == ["first edited"]
+
+
+def test_vi_mode(chat):
+    terminal = chat()
+    terminal.enter("/set vi on")
+    terminal.enter("xhello\x1b0x")
+    assert sent() == ["hello"]
+
+
+def test_completion(chat, tmp_path, tiny):
+    (tmp_path / "models").mkdir()
+    shutil.copy(tiny, tmp_path / "models" / "walrus.gguf")
+    terminal = chat()
+    for whole, typed in {
+        "/undo": 4,
+        "/set on-full": 8,
+        "/set on-full reset": 14,
+        "/file models": 8,
+        "/model walrus": 10,
+    }.items():
+        terminal.press(CTRL_C + whole[:typed] + TAB)
+        terminal.wait(lambda: terminal.cursor_line == f"> {whole}")  # noqa: B023
+
+
+@pytest.mark.parametrize("columns", [40, 140])
+def test_slides_and_the_picture_of_the_window(chat, columns):
+    terminal = chat("--slide-by", 100, columns=columns)
+    terminal.enter("/pin I am Ada.")
+    for turn in range(10):
+        terminal.enter(f"Question {turn}")
+    terminal.enter("/context")
+    assert "Slid: “Question 0”" in terminal.text
+    (bar,) = (line for line in terminal.lines if "▚▚" in line)
+    assert len(bar) == min(columns, 100)
+    assert all(text in terminal.text for text in ("pinned", "goes next", "free", "left the window"))
+    assert all(terminal.lines.count(f"> Question {turn}") == 1 for turn in range(10))
+
+
+def test_a_long_reply_is_in_scrollback_once_across_a_resize(chat, smol):
+    terminal = chat("--max-tokens", 120, "--temp", 0, model=smol, rows=8)
+    terminal.press("Describe a forest in plain prose.\r")
+    terminal.wait(lambda: len(terminal.output.rpartition("prose.")[2]) > 900)
+    terminal.resize(100)
+    terminal.expect("/continue")
+    shown = terminal.text.partition("prose.")[2].partition("The reply reached")[0]
+    assert shown.split() == saved().exchanges[0].reply.split()
+
+
+def test_resume_shows_the_last_exchanges_and_copy_reaches_the_clipboard(chat, tiny, monkeypatch):
+    for name in ("DISPLAY", "WAYLAND_DISPLAY"):
+        monkeypatch.delenv(name, raising=False)
+    with JsonClient("-m", tiny) as client:
+        client.ask(user="Show [/INST].", assistant="**Here**\x1b[2J:\n```python\nx = 1\n```")
+    terminal = chat("-c")
+    assert "> Show [/INST].\nHere[2J:\n─── python\nx = 1\n" in terminal.text
+    terminal.enter("/copy 1")
+    assert base64.b64encode(b"x = 1\n").decode() in terminal.output
+
+
+@pytest.mark.parametrize("way_out", ["/exit\r", signal.SIGTERM, signal.SIGHUP])
+def test_the_terminal_is_restored(chat, way_out):
+    terminal = chat()
+    terminal.enter("hello")
+    if isinstance(way_out, str):
+        terminal.press(way_out)
+    else:
+        terminal.child.kill(way_out)
+    with pytest.raises(EOFError):
+        terminal.wait(lambda: False)
+    modes = termios.tcgetattr(terminal.child.child_fd)
+    assert modes[0] & termios.ICRNL and modes[3] & termios.ECHO and modes[3] & termios.ICANON
+    assert terminal.output.rindex("?2004l") > terminal.output.rindex("?2004h")
+    assert "Traceback" not in terminal.output
+
+
+def test_typing_into_a_pipe_leaves_only_replies_in_it(tiny, tmp_path):
+    command = f"{CHATWIN} -m {tiny} --max-tokens 8 --seed 1 | cat > log"
+    with Terminal("-c", command, env=os.environ, program="/bin/sh") as terminal:
+        terminal.expect("Ctrl-D")
+        terminal.enter("hello")
+        terminal.press(CTRL_D)
+        terminal.finish()
+    assert (tmp_path / "log").read_text() == saved().exchanges[0].reply + "\n"
+
+
+def test_a_model_that_fails_behind_the_prompt_ends_with_its_cause(tmp_path):
+    (tmp_path / "bad.gguf").write_text("not a model")
+    with Terminal("-m", "bad.gguf", env=os.environ, columns=200) as terminal:
+        assert terminal.finish() == 1 and "is not a GGUF" in terminal.text
+
+
+def test_a_first_start_offers_local_models_and_the_next_remembers(tiny, tmp_path):
+    (tmp_path / "models").mkdir()
+    shutil.copy(tiny, tmp_path / "models" / "walrus.gguf")
+    with Terminal(env=os.environ) as terminal:
+        terminal.expect("Which model?")
+        terminal.press("1\r")
+        terminal.expect("Ctrl-D")
+        terminal.enter("/stats")
+    with Terminal(env=os.environ) as terminal:
+        terminal.expect("walrus · window")
+
+
+def test_an_idle_prompt_sleeps(chat):
+    terminal = chat()
+    terminal.press("a draft")
+    terminal.expect("+7")
+    process = psutil.Process(terminal.child.pid)
+
+    def slept():
+        before = process.num_ctx_switches(), process.cpu_times()
+        terminal.idle(0.7)
+        return before == (process.num_ctx_switches(), process.cpu_times())
+
+    assert terminal.wait(slept, timeout=20)

@@ -1,0 +1,95 @@
+import pytest
+
+from chatwin import files, paths
+from chatwin.errors import ChatwinError, UsageError
+from chatwin.options import parse_setting, read_config
+from chatwin.tuning import hardware
+
+
+def configure(text):
+    paths.config_file().parent.mkdir(parents=True)
+    paths.config_file().write_bytes(text.encode())
+
+
+def test_a_config_saved_on_windows(home):
+    configure(
+        '\ufeffctx = 512\r\non_full = "reset"\r\nno-recall = true\r\nsystem-file = "r.txt"\r\n'
+    )
+    (home / "r.txt").write_bytes(b"\xef\xbb\xbfBe\r\nbrief.\r\n")
+    assert read_config() == {
+        "ctx": 512,
+        "on_full": "reset",
+        "recall": False,
+        "system": "Be\nbrief.",
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("tmep = 1", "no setting 'tmep'. Did you mean temp?"),
+        ("ctx = -4", "ctx must be a whole number from 64"),
+        ("[chat]\nctx = 512", "chat must be a single value"),
+        ("ctx = ", "line 1"),
+    ],
+)
+def test_a_wrong_config_is_named(text, named):
+    configure(text)
+    with pytest.raises(UsageError, match="config.toml") as error:
+        read_config()
+    assert named in str(error.value)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "temp nan",
+        "temp inf",
+        "top-p 2",
+        "slide-by 0",
+        "slide-by 101%",
+        "batch 0",
+        "seed -1",
+        "vi 3",
+    ],
+)
+def test_absurd_numbers_are_refused(setting):
+    with pytest.raises(UsageError, match=f"{setting.split()[0]} must be"):
+        parse_setting(*setting.split())
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        ("café".encode("latin-1"), "another encoding"),
+        ("plain".encode("utf-16-le"), "another encoding"),
+        (b"\x7fELF\0\0", "binary"),
+        (b"a" * (files.MAX_TEXT_BYTES + 1), "too large"),
+    ],
+    ids=["latin-1", "utf-16", "binary", "huge"],
+)
+def test_a_file_that_is_not_text_is_refused(tmp_path, data, cause):
+    (tmp_path / "f").write_bytes(data)
+    with pytest.raises(ChatwinError, match=cause):
+        files.read_text(tmp_path / "f")
+
+
+@pytest.mark.parametrize(
+    ("limits", "expected"),
+    [
+        ({}, 4),
+        ({"a/cpu.max": "250000 100000", "a/b/cpu.max": "max 100000"}, 2),
+        ({"a/b/cpu.max": "50000 100000"}, 1),
+        ({"cpu,cpuacct/cpu.cfs_quota_us": "300000", "cpu,cpuacct/cpu.cfs_period_us": "100000"}, 3),
+    ],
+)
+def test_threads_follow_physical_cores_affinity_and_quota(tmp_path, monkeypatch, limits, expected):
+    tree = {f"sys/fs/cgroup/{name}": text for name, text in limits.items()}
+    tree["proc/self/cgroup"] = "3:cpu,cpuacct:/docker/x\n0::/a/b"
+    for cpu in range(16):
+        tree[f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"] = str(cpu // 2)
+    for name, text in tree.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(7)), raising=False)
+    assert hardware.usable_cores(tmp_path) == expected
