@@ -35,7 +35,10 @@ for part in arguments.parts or PARTS:
         os.environ.update(environment(Path(scratch)))
         model, threads = catalog.obtain(arguments.model), hardware.usable_cores()
         print(
-            f"\n== {part}: {model.name}, {threads} threads of {hardware.processor()}, {inputs.source()}"
+            f"\n== {part}: {model.name}, {threads} threads",
+            hardware.processor(),
+            inputs.source(),
+            sep=", ",
         )
         began = time.perf_counter()
         PARTS[part](

@@ -124,8 +124,11 @@ def tiny(
 
 
 def _random_weights(name: str, shape: tuple[int, ...], random: np.random.Generator) -> Any:
+    # The embeddings are also the output layer. Large ones would only ever predict themselves.
+    if name == "token_embd.weight":
+        return random.normal(0, 0.02, shape).astype(np.float32)
     if "norm" in name:
-        return np.ones(shape, np.float32)
+        return np.full(shape, 1 if name.startswith("blk") else 12, np.float32)
     if name.endswith("ssm_a"):  # a slow decay, so that the state remembers
         return -random.uniform(0.001, 0.05, shape).astype(np.float32)
     # Large enough that the next token depends sharply on what came before.

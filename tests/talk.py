@@ -51,13 +51,19 @@ class Talk(Conversation):
         assert len(tokens) - self.cache.size_for(history) < 24  # only the next message's header
 
     def distance_from_fresh_read(self):
-        """The divergence of the cache's next token from that of a new context with its tokens."""
-        engine, tokens = self.session.engine, [*self.cache.tokens, self.cache.tokens[-1]]
-        fresh = engine.settings.context(engine.model, engine.ctx + 1)
+        """The largest divergence from a new context with the same tokens, over a few more."""
+        engine, more = self.session.engine, list(range(100, 107))
+        tokens = self.cache.tokens[: engine.ctx - len(more)]
+        fresh = engine.settings.context(engine.model, engine.ctx)
         for start in range(0, len(tokens), fresh.batch):
             fresh.decode(tokens[start : start + fresh.batch])
-        self.cache.sync(tokens, logits=True)
-        return divergence(fresh.logits(), self.cache.context.logits())
+        fresh.decode(more, all_logits=True)
+        self.cache.sync(tokens)
+        self.cache.append(more)
+        ours = self.cache.context
+        distance = max(divergence(fresh.logits(n), ours.logits(n)) for n in range(len(more)))
+        self.cache.sync(tokens)
+        return distance
 
 
 def of(kind, found):

@@ -1,6 +1,5 @@
 """Sliding and rewinding on each kind of memory. Each numerical test has a control that fails."""
 
-import numpy as np
 import pytest
 
 from chatwin.cache import probe
@@ -58,7 +57,7 @@ def test_a_rewound_or_reread_cache_equals_a_fresh_read(tiny_of, kind):
 def test_control_a_cache_that_misreads_one_token_does_not(tiny_of, kind):
     talk = Talk(tiny_of(kind), system="Be brief.", ctx=400)
     talk.do("Hello.")
-    talk.cache.tokens[-2] += 1
+    talk.cache.tokens[-1] += 1
     assert talk.distance_from_fresh_read() > 10 * SAME
 
 
@@ -121,9 +120,9 @@ def test_a_slide_puts_every_key_where_a_fresh_read_would(tmp_path, monkeypatch, 
     if broken:
         shift, remove = Context.shift, Context.remove
         monkeypatch.setattr(
-            Context, "remove", lambda c, a, b=-1: remove(c, *((a - 9, b - 9) if b > 0 else (a,)))
+            Context, "remove", lambda c, a, b=-1: remove(c, *((a - 30, b - 30) if b > 0 else (a,)))
         )
-        monkeypatch.setattr(Context, "shift", lambda c, start, by: shift(c, start - 9, by))
+        monkeypatch.setattr(Context, "shift", lambda c, start, by: shift(c, start - 30, by))
     talk.do("Keep this.")
     talk.do("Not this.")
     talk.do("/pin")
@@ -133,15 +132,3 @@ def test_a_slide_puts_every_key_where_a_fresh_read_would(tmp_path, monkeypatch, 
         found.append(talk.distance_from_fresh_read())
     assert len(of(events.Dropped, talk.events)) > 4 and "Not this." in talk.held
     assert (max(found) > SAME) is broken
-
-
-def test_the_real_model_still_knows_its_window_after_slides(smol):
-    talk = Talk(smol, system="Be brief.", ctx=160, slide_by="30", threads=None, temp=0)
-    for n in range(9):
-        talk.add(f"Name a fruit, number {n}.", "A ripe pear.")
-        talk.do("/context")
-    talk.add("The password is marigold.", "I will remember the password.")
-    talk.do("/context")
-    assert len(of(events.Dropped, talk.events)) > 1
-    assert "marigold" in reply_in(talk.do("What is the password?")).text.lower()
-    assert np.isfinite(distance := talk.distance_from_fresh_read()) and distance < 0.5

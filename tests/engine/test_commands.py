@@ -183,7 +183,7 @@ def test_pins_stay_until_let_go(tiny, policy):
     fill(talk)
     assert "I am Ada." in talk.held
     with pytest.raises(ChatwinError, match=r"pins would take \d+ of the window's 400"):
-        talk.do("/pin " + "x" * 230)
+        talk.do("/pin " + "x" * 250)
     talk.do("/unpin 1")
     assert "I am Ada." not in talk.held
 
@@ -208,8 +208,9 @@ def test_blas_on_really_uses_it_or_is_refused(tiny, tmp_path, capfd):
             Talk(model, blas="on")
         return
     for blas in ("on", "off", "on"):
+        capfd.readouterr()
         talk = Talk(model, blas=blas, verbose=True)
         talk.do("x" * 100)
         # A product that goes to another back end splits the graph.
-        assert ("graph splits = 1\n" in capfd.readouterr().err) is (blas == "off")
+        assert ("splits = 1," in capfd.readouterr().err) is (blas == "off")
         assert talk.distance_from_fresh_read() < 1e-3

@@ -80,13 +80,10 @@ def test_sixty_turns_on_the_real_model(smol, policy):
 
 
 def long_winded(model, **options):
-    """The first seed at which the model writes more than a window."""
-    for seed in range(50):
-        talk = Talk(model, system=ROLE, max_tokens=700, **{"seed": seed, "temp": 2} | options)
-        talk.add("Earlier?", "Yes.")
-        if (reply := reply_in(found := talk.do("Go on and on."))).stop != "end":
-            return talk, reply, found
-    raise AssertionError("no long reply")
+    talk = Talk(model, system=ROLE, max_tokens=700, **options)
+    talk.session.engine.model.suppressed.append(talk.session.engine.model.eos)
+    talk.add("Earlier?", "Yes.")
+    return talk, reply_in(found := talk.do("Go on and on.")), found
 
 
 @pytest.mark.parametrize("kind", ["plain", "recurrent"])

@@ -1,10 +1,13 @@
 """Reading ahead and speculating save work and change nothing. Work is counted, never timed."""
 
+import numpy as np
 import pytest
 
+from chatwin.cache.probe import divergence
 from chatwin.conversation import events
 from chatwin.conversation.speculation import Drafter
 from chatwin.llama.context import Context
+from chatwin.llama.library import api
 from chatwin.llama.sampler import Sampler
 from tests.talk import Talk, of, reply_in
 
@@ -62,8 +65,20 @@ def test_speculation_writes_exactly_the_same(tiny_of, monkeypatch, decodes, kind
 
     The replies reach the edge of the window, --max-tokens and the end of the turn.
     """
-    sampled, sample = [], Sampler.sample
-    monkeypatch.setattr(Sampler, "sample", lambda *a: sampled.append(sample(*a)) or sampled[-1])
+    sampled, rows, sample = [], [], Sampler.sample
+
+    def sample_without_rounding(sampler, row=-1):
+        """A batch's logits differ in their last digits, which could turn a near-tie."""
+        pointer = api.llama_get_logits_ith(sampler._context.handle, row)
+        logits = np.ctypeslib.as_array(pointer, (sampler._context.model.vocab_size,))
+        if len(sampled) == len(rows):
+            rows.append(logits.copy())
+        assert divergence(rows[len(sampled)], logits) < 1e-3
+        logits[:] = rows[len(sampled)]
+        sampled.append(sample(sampler, row))
+        return sampled[-1]
+
+    monkeypatch.setattr(Sampler, "sample", sample_without_rounding)
 
     def replies(speculate):
         talk = Talk(tiny_of(kind), on_full=policy, max_tokens=70, speculate=speculate, **sampling)
@@ -73,7 +88,7 @@ def test_speculation_writes_exactly_the_same(tiny_of, monkeypatch, decodes, kind
         return [(reply.text, reply.stop, reply.reply_tokens) for reply in found], len(decodes)
 
     expected, plain_decodes = replies(False)
-    future = [token + (n % 11 == 0) for n, token in enumerate(sampled)]
+    future = [token - (n % 11 == 0) for n, token in enumerate(sampled)]
     sampled.clear()
     monkeypatch.setattr(Drafter, "draft", lambda _, most: future[len(sampled) :][: min(most, 7)])
     actual, fewer_decodes = replies(True)

@@ -33,11 +33,11 @@ def prompter(tiny):
 def test_every_template_holds_a_chat_through_slides(tiny, path):
     options = {"system": ROLE, "template": str(path), "ctx": 8192, "max_tokens": 4}
     if path.stem in REFUSED:
-        with pytest.raises(ChatwinError, match="cannot hold this chat.*--template"):
+        with pytest.raises(ChatwinError, match=r"cannot hold this chat.*--template"):
             Talk(tiny, **options)
         return
     talk = Talk(tiny, **options)
-    talk.configure({"ctx": talk.session.role_tokens + 500, "slide_by": "100"})
+    talk.configure({"ctx": talk._least_window(Exchange("")) + 500, "slide_by": "100"})
     while len(of(events.Dropped, talk.events)) < 3:
         message = f"Question number {len(talk.chat.exchanges)}, {'pad' * 20}?"
         assert reply_in(talk.do(message)).reply_tokens <= 4

@@ -19,7 +19,7 @@ VOCABULARIES = {
     "llama-spm": ("<s>", "</s>"),
     "phi-3": ("<|user|>", "<|end|>"),
     "llama-bpe": ("<|start_header_id|>", "<|eot_id|>"),
-    "qwen35": ("<|im_start|>", "<think>"),
+    "qwen35": ("<|im_start|>", "<|im_end|>"),
     "gemma-4": ("<|turn>", "<|channel>"),
 }
 prose = st.text("ab \n\t.é茶🙂1", max_size=20)

@@ -90,10 +90,10 @@ def test_a_folder_that_cannot_be_written_is_told_once(small, home, tmp_path):
 
 def test_the_chats_subcommand(small):
     with JsonClient(*small) as client:
-        client.ask(user="How do --flags work?", assistant="With \x1b[31mdashes.")
+        client.ask(user="How do --flags work?", assistant="With \x1b[31m dashes.")
     chat_id = client.ready["chat"]
     assert "How do --flags work?" in run("chats", "search", "--flags", "dash").stdout
-    assert run("chats", "show", chat_id[:4]).stdout.endswith("## Assistant\n\nWith [31mdashes.\n")
+    assert run("chats", "show", chat_id[:4]).stdout.endswith("## Assistant\n\nWith [31m dashes.\n")
     assert json.loads(run("chats", "show", chat_id, "--json").stdout)[1]["role"] == "assistant"
     assert run("chats", "delete", chat_id).returncode == 0
     assert run("chats", "show", chat_id).returncode == 1

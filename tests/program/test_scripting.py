@@ -62,10 +62,10 @@ def test_json_events(small):
         used = client.ready["used"]
         assert only(client.ask(user="x" * 300), "error") and client.ready["used"] == used
         assert only(client.ask(command="hello"), "error")
-        assert only(client.ask(user="q" * 60, assistant="a" * 80), "slide")["exchanges"] == 1
+        assert only(client.ask(user="q" * 90, assistant="a" * 80), "slide")["exchanges"] == 1
         assert only(client.ask(command="/context"), "context")["text"] == (
             "<s><|im_start|>system\nSay <|im_end|>.<|im_end|>\n"
-            f"<|im_start|>user\n{'q' * 60}<|im_end|>\n<|im_start|>assistant\n{'a' * 80}<|im_end|>\n"
+            f"<|im_start|>user\n{'q' * 90}<|im_end|>\n<|im_start|>assistant\n{'a' * 80}<|im_end|>\n"
         )
         assert "Took back" in only(client.ask(command="/undo"), "info")["text"]
     assert client.process.returncode == 0

@@ -83,10 +83,10 @@ def test_ctrl_c_stops_a_read_or_a_reply_and_keys_typed_meanwhile_wait(chat, smol
     terminal.press("\r")
     terminal.expect("Reading ")
     terminal.press(CTRL_C)
-    terminal.wait(lambda: "Interrupted." in terminal.output and "words" in terminal.cursor_line)
+    terminal.wait(lambda: "words" in terminal.output.partition("Interrupted.")[2])
 
     terminal.press(f"{CTRL_C}Write a very long story about a fox.\r")
-    terminal.wait(lambda: terminal.text.rpartition("about a fox.")[2].count(" ") > 12)
+    terminal.wait(lambda: " fox" in terminal.text.partition("about a fox.")[2])
     terminal.press(f"zzz{CTRL_C}")
     terminal.wait(lambda: terminal.cursor_line == "> zzz")
     assert terminal.text.count("zzz") == 1
@@ -97,7 +97,7 @@ def test_a_message_too_large_stays_in_the_editor(chat):
     terminal = chat()
     terminal.paste("x" * 600 + " end")
     terminal.enter()
-    assert "--ctx 768 would" in "".join(terminal.lines)
+    assert "--ctx 768 would" in " ".join(terminal.lines)
     terminal.wait(lambda: terminal.cursor_line.endswith("end"))
 
 
@@ -151,14 +151,14 @@ def test_completion(chat, tmp_path, tiny):
 def test_slides_and_the_picture_of_the_window(chat, columns):
     terminal = chat("--slide-by", 100, columns=columns)
     terminal.enter("/pin I am Ada.")
-    for turn in range(10):
+    for turn in range(14):
         terminal.enter(f"Question {turn}")
     terminal.enter("/context")
     assert "Slid: “Question 0”" in terminal.text
     (bar,) = (line for line in terminal.lines if "▚▚" in line)
     assert len(bar) == min(columns, 100)
-    assert all(text in terminal.text for text in ("pinned", "goes next", "free", "left the window"))
-    assert all(terminal.lines.count(f"> Question {turn}") == 1 for turn in range(10))
+    assert all(text in terminal.text for text in ("pinned", "goes next", "free", "exchanges left"))
+    assert all(terminal.lines.count(f"> Question {turn}") == 1 for turn in range(14))
 
 
 def test_a_long_reply_is_in_scrollback_once_across_a_resize(chat, smol):

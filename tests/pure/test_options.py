@@ -30,12 +30,12 @@ def test_a_config_saved_on_windows(home):
         ("tmep = 1", "no setting 'tmep'. Did you mean temp?"),
         ("ctx = -4", "ctx must be a whole number from 64"),
         ("[chat]\nctx = 512", "chat must be a single value"),
-        ("ctx = ", "line 1"),
+        ("ctx = \n", "line 1"),
     ],
 )
 def test_a_wrong_config_is_named(text, named):
     configure(text)
-    with pytest.raises(UsageError, match="config.toml") as error:
+    with pytest.raises(UsageError, match=r"config\.toml") as error:
         read_config()
     assert named in str(error.value)
 

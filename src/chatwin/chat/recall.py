@@ -19,7 +19,7 @@ _UNSEEN_WEIGHT = 0.5  # a word new to the chat is more often a synonym than a ne
 _ENOUGH = 0.65
 _ENOUGH_IF_PERSONAL = 0.3  # "my ...?" matched against what the user has said
 _NEARLY_AS_GOOD = 0.8
-_GOOD_ENOUGH_TO_CORRECT = 0.45
+_GOOD_ENOUGH_TO_CORRECT = 0.35
 
 
 def look_up(

@@ -77,7 +77,7 @@ class Conversation:
         self.detach()
         self._retries = 0
         self._commit(replace(self.chat, unanswered=exchange.user))
-        if not self._answer(self._with_recall(exchange), began):
+        if not self._answer(self._with_recall(exchange), began) and self.exit_status is None:
             self.emit(events.Returned(exchange.user))
 
     def add(self, user: str, reply: str, *, pinned: bool = False) -> None:

@@ -9,7 +9,6 @@ from chatwin.cache import probe
 from chatwin.cache.kv import Cache
 from chatwin.errors import ChatwinError, UsageError
 from chatwin.llama import library
-from chatwin.llama.context import Context
 from chatwin.llama.header import Header
 from chatwin.llama.model import Model
 from chatwin.llama.sampler import Sampling

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from chatwin.llama.library import api, failure, use_blas
+from chatwin.llama.library import api, failure, forget_errors, use_blas
 from chatwin.llama.model import Model
 
 MAX_OUTPUTS = 32  # rows of logits in one decode; asking for more aborts the process
@@ -32,6 +32,7 @@ class Context:
             raise failure(f"Cannot make a window of {size:,} tokens", "Try a smaller --ctx.")
         weakref.finalize(self, _free, self.handle, model).atexit = False
 
+        self._abort: object = None  # must live as long as llama.cpp may call it
         self.model = model
         self.size = size  # llama.cpp rounds its own up
         self.batch: int = api.llama_n_batch(self.handle)
@@ -53,9 +54,12 @@ class Context:
         batch = api.llama_batch_get_one(array, len(tokens))
         if all_logits:
             batch.logits = (ctypes.c_int8 * len(tokens))(*[1] * len(tokens))
-        callback = api.ggml_abort_callback(lambda _: abort()) if abort else _NO_CALLBACK
-        api.llama_set_abort_callback(self.handle, callback, None)
+        if abort or self._abort:
+            self._abort = abort and api.ggml_abort_callback(lambda _: abort())
+            api.llama_set_abort_callback(self.handle, self._abort or _NO_CALLBACK, None)
         status = api.llama_decode(self.handle, batch)
+        if status == _ABORTED:
+            forget_errors()
         if status not in (0, _ABORTED):
             raise failure(f"llama.cpp failed to decode (code {status})", "Try a smaller --ctx.")
         return bool(status == 0)

@@ -60,10 +60,14 @@ def set_verbose(verbose: bool) -> None:
     _verbose = verbose
 
 
+def forget_errors() -> None:
+    _errors.clear()
+
+
 def failure(what: str, advice: str) -> ChatwinError:
     """An error with llama.cpp's reason, which it gives only in its log."""
     reason = _errors[0].strip().rpartition("error loading model: ")[2] if _errors else ""
-    _errors.clear()
+    forget_errors()
     return ChatwinError(f"{what}: {reason.split(': ', 1)[-1] or 'no reason given'}. {advice}")
 
 

@@ -16,7 +16,7 @@ class Prompter:
         self.tokenizer = Tokenizer(model, source)
         bos, eos = (self.tokenizer.decode([t] if t >= 0 else []) for t in (model.bos, model.eos))
         self._template = Template(sandbox, source, bos=bos, eos=eos, think=think)
-        self._dialect = reasoning.dialect_of(source)
+        self._dialect, self._think = reasoning.dialect_of(source), think
         self._render = lru_cache(maxsize=16)(self._render_afresh)
 
     def prompt(self, window: Window, exchange: Exchange) -> list[int]:
@@ -60,7 +60,10 @@ class Prompter:
         quote = self.tokenizer.quote
         turns = [text for e in window.exchanges for text in (_as_asked(e), e.reply[e.cut :])]
         role = window.role and quote(window.role)
-        return self._template.render(role, window.date, list(map(quote, [*turns, message])))
+        text = self._template.render(role, window.date, list(map(quote, [*turns, message])))
+        if not self._think and (opened := reasoning.opened_by(text)):  # a template with no switch
+            text += f"\n{opened.closer}\n\n"
+        return text
 
 
 def _as_asked(exchange: Exchange) -> str:

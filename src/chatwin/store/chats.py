@@ -115,7 +115,7 @@ class Chats:
 
     def search(self, text: str) -> list[Summary]:
         """The chats with an exchange that has all the words. Nothing in `text` is an operator."""
-        words = re.findall(r"[^\W_]+", text)
+        words = [word for word in re.split(r'[\s"\0]', text) if any(map(str.isalnum, word))]
         if words and not _UNSPACED.search(text):
             matching = "id IN (SELECT rowid FROM search WHERE search MATCH ?1)"
             query = " ".join(f'"{word}"' for word in words)

@@ -15,7 +15,7 @@ _STYLES = {"strong": "bold", "em": "italic", "s": "strike", "link": "underline"}
 _CODE = "cyan"
 # Markdown would read 2*3*4, src/*/x/*/ and __init__ as emphasis, and lose their characters.
 _NOT_EMPHASIS = re.compile(r"(?<=[A-Za-z0-9)\]])\*+(?=[A-Za-z0-9(])|(?<=/)\*+|\*+(?=/)|_+")
-_HIDE, _REVEAL = str.maketrans("*_", "\x01\x02"), str.maketrans("\x01\x02", "*_")
+_HIDE, _REVEAL = str.maketrans("*_", "\ufdd2\ufdd3"), str.maketrans("\ufdd2\ufdd3", "*_")
 _STILL_OPEN = re.compile(r"`|(\*|~~)[^\s*~]|\[[^\]]*$")
 
 

@@ -20,9 +20,10 @@ class Screen:
         self._shows_progress = False
 
     def say(self, text: str, style: str = "") -> None:
-        """Long lines are left for the terminal to wrap, so that commands and paths copy whole."""
+        # A command is left for the terminal to wrap, so that it copies as one line.
+        keep_lines = not self._console.is_terminal or "chatwin --" in text
         self.clear_progress()
-        self._console.print(Text(printable(text), style), soft_wrap=True)
+        self._console.print(Text(printable(text), style), soft_wrap=keep_lines)
 
     def notice(self, text: str) -> None:
         self.say(text, "dim")

@@ -1,6 +1,7 @@
 """The prompt: a multi-line editor in which Enter sends."""
 
 import re
+import sys
 from collections.abc import Callable
 from typing import TextIO
 
@@ -58,13 +59,15 @@ class Editor:
             output=create_output(screen),
         )
         self.app = self._session.app
+        if sys.platform != "win32":  # SIGWINCH tells of a resize, so an idle prompt need not wake
+            self.app.terminal_size_polling_interval = None
         self._buffer = self._session.default_buffer
         self._buffer.on_text_changed += lambda buffer: on_edit(buffer.text)
 
     def read(self, start_with: str, when_shown: Callable[[], None]) -> str:
         """Raises EOFError on Ctrl-D."""
         self._opening = ""
-        text = self._session.prompt(default=start_with, pre_run=when_shown)
+        text = self._session.prompt(default=start_with, pre_run=when_shown, handle_sigint=False)
         if self._in_block(text):
             inside = text.removeprefix(self._opening).rstrip().removesuffix(_QUOTES)
             return self._opening.removesuffix(_QUOTES) + inside.strip("\n")
@@ -109,7 +112,6 @@ class Editor:
                 self._opening = typed
 
         @keys.add("c-c", filter=~is_searching)
-        @keys.add("<sigint>")
         def clear(event: KeyPressEvent) -> None:
             self.is_rewriting, self._opening = False, ""
             self._buffer.document = Document()

@@ -11,6 +11,7 @@ from chatwin.conversation.worker import Worker
 from chatwin.errors import ChatwinError
 from chatwin.frontends import notices
 from chatwin.frontends.display import Display
+from chatwin.frontends.signals import on_ctrl_c
 from chatwin.frontends.terminal import editor, keyboard
 from chatwin.frontends.terminal.toolbar import Toolbar
 from chatwin.models import catalog, names
@@ -32,6 +33,12 @@ class Repl:
         worker.on_event = self._wake
 
     def run(self) -> int:
+        # Between a reply and the next prompt too, or a second Ctrl-C would end the chat.
+        with on_ctrl_c(self._worker.interrupt):
+            self._loop()
+        return self._exit_status or 0
+
+    def _loop(self) -> None:
         while self._exit_status is None:
             start_with, self._returned = self._returned, ""
             try:
@@ -41,7 +48,6 @@ class Repl:
             keyboard.mark_pastes(self._screen)
             if text.strip():
                 self._answer(text)
-        return self._exit_status or 0
 
     def _answer(self, text: str) -> None:
         was_rewriting, self._editor.is_rewriting = self._editor.is_rewriting, False
@@ -49,12 +55,13 @@ class Repl:
         try:
             files.require_unicode(text)
             if is_command or was_rewriting:
-                self._worker.command(text if is_command else f"/edit {text}")
+                with on_ctrl_c(_stop_download):
+                    self._worker.command(text if is_command else f"/edit {text}")
             else:
                 self._worker.send(text)
         except ChatwinError as error:
             self._worker.refuse(error)
-        except KeyboardInterrupt:  # during a download
+        except KeyboardInterrupt:
             self._display.screen.notice("Interrupted.")
         outcome = self._display.follow(self._worker, self._show)
         if outcome.failed and not is_command:
@@ -121,6 +128,10 @@ class Repl:
             app.erase_when_done = True
             app.exit(exception=EOFError)
         app.invalidate()
+
+
+def _stop_download() -> None:
+    raise KeyboardInterrupt
 
 
 def _earlier_prompts() -> list[str]:
