@@ -26,7 +26,7 @@ def chat(tiny):
     def start(*more, model=tiny, **screen):
         arguments = ["-m", model, "--ctx", 512, "--max-tokens", 8, "--seed", 1, *more]
         opened.append(terminal := Terminal(*arguments, env=os.environ, **screen))
-        terminal.expect("Ctrl-D")
+        terminal.expect("thread")
         return terminal
 
     yield start
@@ -44,7 +44,7 @@ def sent():
 
 def test_banner_toolbar_help_and_leaving(chat):
     terminal = chat()
-    assert terminal.lines[0].startswith("tiny-plain · window 512 · slide when full · ")
+    assert terminal.lines[1].startswith("tiny-plain · window 512 · slide when full · ")
     terminal.press("hello")
     terminal.expect("/512 +5 · slide · tiny-plain")
     terminal.enter()
@@ -201,7 +201,7 @@ def test_the_terminal_is_restored(chat, way_out):
 def test_typing_into_a_pipe_leaves_only_replies_in_it(tiny, tmp_path):
     command = f"{CHATWIN} -m {tiny} --max-tokens 8 --seed 1 | cat > log"
     with Terminal("-c", command, env=os.environ, program="/bin/sh") as terminal:
-        terminal.expect("Ctrl-D")
+        terminal.expect("thread")
         terminal.enter("hello")
         terminal.press(CTRL_D)
         terminal.finish()
@@ -220,7 +220,7 @@ def test_a_first_start_offers_local_models_and_the_next_remembers(tiny, tmp_path
     with Terminal(env=os.environ) as terminal:
         terminal.expect("Which model?")
         terminal.press("1\r")
-        terminal.expect("Ctrl-D")
+        terminal.expect("thread")
         terminal.enter("/stats")
     with Terminal(env=os.environ) as terminal:
         terminal.expect("walrus · window")

@@ -18,7 +18,7 @@ from chatwin.models import catalog, names
 from chatwin.options import Options
 from chatwin.store.chats import Chats
 
-_HINT = "/help lists the commands. Ctrl-D leaves."
+_GREETING = "chatwin · /help helps, Ctrl-D leaves"
 _STARTER_HINT = "This small model is only a first taste: `chatwin models` suggests better ones."
 
 
@@ -33,6 +33,7 @@ class Repl:
         worker.on_event = self._wake
 
     def run(self) -> int:
+        print(_GREETING, file=self._screen)
         # Between a reply and the next prompt too, or a second Ctrl-C would end the chat.
         with on_ctrl_c(self._worker.interrupt):
             self._loop()
@@ -91,7 +92,7 @@ class Repl:
         screen.say(banner, "bold" if is_first else "dim")
         if is_first:
             is_starter = ready.model.startswith(names.STARTER.partition("/")[2])
-            screen.notice(f"{_STARTER_HINT}\n{_HINT}\n" if is_starter else f"{_HINT}\n")
+            screen.notice(f"{_STARTER_HINT}\n" if is_starter else "")
         catalog.remember(ready.options.model or "")
 
     # Events that arrive while the prompt is showing
