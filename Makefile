@@ -11,7 +11,7 @@ NOTICE := @echo "The first run compiles llama.cpp, which takes some minutes. Lat
 # The binding's own llama.cpp: vocabularies and templates for the tests, and a fair peer.
 SOURCE := .cache/llama.cpp
 
-.PHONY: run setup test lint install bench eval llama-server lock
+.PHONY: run setup test lint install bench eval soak docs picture llama-server lock
 
 run: $(READY)
 	@$(BIN)/chatwin $(ARGS)
@@ -36,6 +36,15 @@ bench: $(READY)
 
 eval: $(READY)
 	$(BIN)/python -m evaluation $(ARGS)
+
+soak: $(READY)
+	$(BIN)/python -m tests.soak $(ARGS)
+
+docs: $(READY)
+	$(BIN)/python -m scripts.reference
+
+picture: $(READY)
+	$(BIN)/python -m scripts.screenshot
 
 llama-server: $(SOURCE)
 	cmake -S $(SOURCE) -B .cache/llama-server -DCMAKE_BUILD_TYPE=Release -DLLAMA_OPENSSL=OFF \

@@ -4,7 +4,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench import inputs, peers, starting, waiting, writing
+from bench import inputs, peers, starting, variants, waiting, wide, writing
 from bench.contest import Rules
 from chatwin.models import catalog, names
 from chatwin.tuning import hardware
@@ -17,6 +17,8 @@ PARTS = {
     "free": writing.free_chat,
     "launch": starting.launch,
     "chores": starting.chores,
+    "features": wide.features,
+    "full": variants.full_window,
 }
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=")

@@ -61,7 +61,7 @@ class InTerminal:
         self.echoes: list[float] = []
         self._pasted, self._pause = pasted, pause
         self.terminal.expect("when full")
-        self._wait_until_idle()
+        self.wait_until_idle()
 
     def ask(self, message: str) -> Timing:
         terminal = self.terminal
@@ -76,7 +76,7 @@ class InTerminal:
         tokens = int(re.findall(r"wrote (\d+)", "".join(terminal.lines[-30:]))[-1])
         terminal.idle(max(0.0, done + self._pause - time.perf_counter()))
         if not self._pause:
-            self._wait_until_idle()
+            self.wait_until_idle()
         return Timing("", tokens, first - sent, done - first, done - sent)
 
     def clear(self) -> None:
@@ -98,7 +98,7 @@ class InTerminal:
     def _cursor(self) -> tuple[int, int]:
         return self.terminal.screen.cursor.x, self.terminal.screen.cursor.y
 
-    def _wait_until_idle(self) -> None:
+    def wait_until_idle(self) -> None:
         """Its chores must not run during another contender's turn."""
         process = psutil.Process(self.pid)
         while True:

@@ -11,6 +11,7 @@ from bench.contest import Rules, report, verdict
 from chatwin.chat.chat import Chat, Exchange
 from chatwin.conversation import read_ahead
 from chatwin.conversation.conversation import Conversation
+from chatwin.conversation.start import Start
 from chatwin.llama.context import MAX_OUTPUTS
 from chatwin.options import Options
 
@@ -22,7 +23,7 @@ _LONGEST = 250  # characters of a message or a reply, so that a window holds sev
 def compare(rules: Rules) -> None:
     options = Options(model=str(rules.model), ctx=_CTX, slide_by="64", recall=False, save=False)
     shifting, rereading, resetting = (
-        Conversation(Chat(replace(options, on_full=policy)), None, lambda _: None, lambda: False)
+        Conversation(Start(Chat(replace(options, on_full=policy))), lambda _: None, lambda: False)
         for policy in ("slide", "slide", "reset")
     )
     losses = {stretch: {"shift": [], "re-read": [], "reset": []} for stretch in _SCORED}

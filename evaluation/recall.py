@@ -16,6 +16,7 @@ from chatwin.chat.chat import Chat, Exchange
 from chatwin.chat.passages import Passages
 from chatwin.conversation import events, read_ahead
 from chatwin.conversation.conversation import Conversation
+from chatwin.conversation.start import Start
 from chatwin.options import Options
 
 _ACKNOWLEDGEMENTS = ("Got it.", "Thanks for telling me.", "Understood.")
@@ -86,7 +87,7 @@ def answers(rules: Rules, half: int) -> None:
     options = Options(
         model=str(rules.model), ctx=rules.ctx, temp=0, max_tokens=rules.max_tokens, save=False
     )
-    conversation = Conversation(Chat(options), None, heard.append, lambda: False)
+    conversation = Conversation(Start(Chat(options)), heard.append, lambda: False)
     for exchange in buried(chosen):
         conversation.add(*exchange)
     while conversation.status().used > rules.ctx - 300:  # room for the questions, with no slide

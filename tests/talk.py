@@ -6,6 +6,7 @@ from chatwin.cache.probe import divergence
 from chatwin.chat.chat import Chat
 from chatwin.conversation import commands, events, read_ahead
 from chatwin.conversation.conversation import Conversation
+from chatwin.conversation.start import Start
 from chatwin.options import Options
 from harness import CHATWIN
 
@@ -16,7 +17,7 @@ class Talk(Conversation):
         self.stop_when = lambda: False
         defaults = {"ctx": 256, "max_tokens": 12, "seed": 1, "threads": 1, "recall": False}
         chat = saved.chat if saved else Chat(Options(model=str(model), **defaults | options))
-        super().__init__(chat, saved, self.events.append, lambda: self.stop_when())
+        super().__init__(Start(chat, saved), self.events.append, lambda: self.stop_when())
 
     def do(self, line):
         """The events of one line, after which the window has been read."""

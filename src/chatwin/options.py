@@ -1,7 +1,7 @@
 """The lasting options, each defined once for the command line, config.toml, /set and the docs."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from chatwin import files, paths
@@ -141,11 +141,6 @@ class Options:
     verbose: bool = _option(
         False, SWITCH, "show llama.cpp's log and each turn's figures", of_chat=False
     )
-
-    def changing(self, changes: Mapping[str, Any]) -> "Options":
-        """A template belongs to its model, so it does not outlive a change of model."""
-        leaves_model = self.model is not None and changes.get("model", self.model) != self.model
-        return replace(replace(self, template=None) if leaves_model else self, **changes)
 
     def of_chat(self) -> dict[str, Any]:
         """The values that a saved chat reopens with."""

@@ -11,10 +11,11 @@ from chatwin.models import catalog
 from harness import ROOT, SMALL_MODEL
 from tests.talk import Talk, reply_in
 
-PIECES = (
-    "Hello|world|don't|I'LL|1234567|3.14|½|٣٤|naïve|Ünïcödé|año|Привет|你好世界|こんにちは|مرحبا|🙂|"
-    "👩‍💻| |  |\n|\n\n|\t|\r\n|    x = f(y)|—|...|a_b"
-).split("|")  # noqa: SIM905
+PIECES = [
+    *["Hello", "world", "don't", "I'LL", "1234567", "3.14", "½", "٣٤", "naïve", "Ünïcödé", "año"],
+    *["Привет", "你好世界", "こんにちは", "مرحبا", "🙂", "👩‍💻", "—", "...", "a_b"],
+    *[" ", "  ", "\n", "\n\n", "\t", "\r\n", "    x = f(y)"],
+]
 
 
 def test_token_ids_equal_those_of_the_tokenizers_library(smol):

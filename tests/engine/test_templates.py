@@ -5,7 +5,7 @@ from functools import cache
 import pytest
 
 from chatwin.chat.chat import Exchange, Window
-from chatwin.conversation import events, read_ahead
+from chatwin.conversation import admission, events, read_ahead
 from chatwin.errors import ChatwinError
 from chatwin.llama.model import Model
 from chatwin.prompt.prompter import Prompter
@@ -37,7 +37,13 @@ def test_every_template_holds_a_chat_through_slides(tiny, path):
             Talk(tiny, **options)
         return
     talk = Talk(tiny, **options)
-    talk.configure({"ctx": talk._least_window(Exchange("")) + 500, "slide_by": "100"})
+    talk.configure(
+        {
+            "ctx": admission.least_window(talk.engine, talk.chat, Exchange("")) + 500,
+            "slide_by": "100",
+        }
+    )
+    talk.add("Question with no answer?", "")
     while len(of(events.Dropped, talk.events)) < 3:
         message = f"Question number {len(talk.chat.exchanges)}, {'pad' * 20}?"
         assert reply_in(talk.do(message)).reply_tokens <= 4

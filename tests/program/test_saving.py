@@ -97,3 +97,11 @@ def test_the_chats_subcommand(small):
     assert json.loads(run("chats", "show", chat_id, "--json").stdout)[1]["role"] == "assistant"
     assert run("chats", "delete", chat_id).returncode == 0
     assert run("chats", "show", chat_id).returncode == 1
+
+
+def test_the_command_line_outranks_a_chat_reopened_later(small):
+    with JsonClient(*small, "--on-full", "reset") as first:
+        first.ask(user="Hello.")
+    with JsonClient(*small, "--ctx", 300) as second:
+        second.ask(command=f"/resume {first.ready['chat']}")
+    assert (second.ready["ctx"], second.ready["on_full"]) == (300, "reset")

@@ -1,9 +1,10 @@
 """The chat is everything said. The window is the part of it that the model sees now."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from chatwin.options import Options
 from chatwin.text import first_words
@@ -60,6 +61,12 @@ class Chat:
     @property
     def title(self) -> str:
         return first_words(self.exchanges[0].user if self.exchanges else self.unanswered, 60)
+
+    def changing(self, settings: Mapping[str, Any]) -> "Chat":
+        options = self.options
+        if options.model and settings.get("model", options.model) != options.model:
+            options = replace(options, template=None)  # it belongs to the old model
+        return replace(self, options=replace(options, **settings))
 
     def adding(self, exchange: Exchange) -> "Chat":
         return replace(self, exchanges=(*self.exchanges, exchange), unanswered="")

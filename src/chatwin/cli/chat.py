@@ -8,8 +8,9 @@ from dataclasses import replace
 from chatwin import files, paths
 from chatwin.chat.chat import Chat
 from chatwin.cli.parser import given_options
-from chatwin.conversation.worker import Start, Worker
-from chatwin.errors import UsageError
+from chatwin.conversation.start import Start
+from chatwin.conversation.worker import Worker
+from chatwin.errors import ChatwinError, UsageError
 from chatwin.models import catalog, local, names
 from chatwin.options import Options, read_config
 from chatwin.store.chats import Chats
@@ -54,11 +55,18 @@ def _start(arguments: argparse.Namespace, *, is_one_shot: bool, may_ask: bool) -
         with closing(Chats()) as chats:
             saved = chats.read(arguments.resume, chat.options)
         chat = saved.chat
-    given["model"] = model_path(given.get("model", chat.options.model), may_ask=may_ask)
-    options = chat.options.changing(given) if saved else replace(chat.options, **given)
-    if options.save is None and (saved or not is_one_shot):
-        options = replace(options, save=True)
-    return Start(replace(chat, options=options), saved, tuple(map(paths.expand, arguments.file)))
+        if "model" not in given and not catalog.find(chat.options.model or ""):
+            raise ChatwinError(
+                f"The chat's model, {chat.options.model}, is gone. Name one with -m."
+            )
+    model = model_path(given.get("model", chat.options.model), may_ask=may_ask)
+    given |= {"model": model} if "model" in given else {}
+    if not saved:
+        chat = replace(chat, options=replace(chat.options, model=model))
+    chat = chat.changing(given)
+    if chat.options.save is None and (saved or not is_one_shot):
+        chat = chat.changing({"save": True})
+    return Start(chat, saved, tuple(map(paths.expand, arguments.file)), given)
 
 
 def _is_terminal() -> bool:

@@ -191,7 +191,7 @@ def _set(conversation: "Conversation", argument: str) -> str:
 def _model(conversation: "Conversation", name: str) -> str:
     if name:
         conversation.configure({"model": name})
-    file = conversation.session.engine.file
+    file = conversation.engine.file
     return f"The model is {file.name}." if name else f"{file.name} ({file.path})"
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from chatwin import files
 from chatwin.cache.kv import Pace
 from chatwin.chat.chat import Exchange
-from chatwin.conversation import commands, events
+from chatwin.conversation import admission, commands, events
 from chatwin.conversation.conversation import Conversation
 
 _STEP_SECONDS = 0.2  # the longest that Enter should wait behind work that has gone stale
@@ -30,7 +30,7 @@ def steps(conversation: Conversation, draft: str) -> Iterator[float]:
     session, window = conversation.session, conversation.chat.window
     prompter = session.prompter
     message = conversation.attachments.before("" if commands.is_command(draft) else draft)
-    size = session.estimate(files.require_unicode(message))
+    size = admission.estimate(session.engine, files.require_unicode(message))
     conversation.emit(events.Drafted(size))
     if not conversation.chat.options.read_ahead:
         return

@@ -8,17 +8,14 @@ from typing import Literal
 from chatwin.cache.kv import Pace
 from chatwin.chat import policy
 from chatwin.chat.chat import Chat, Exchange, Window
+from chatwin.conversation.admission import TALK_ROOM
 from chatwin.conversation.engine import Engine
 from chatwin.conversation.events import Dropped, Emit, Info
-from chatwin.errors import ChatwinError
 from chatwin.sequences import common_length
 from chatwin.store import memo, snapshots
 from chatwin.text import first_words
 
-REPLY_ROOM = 16  # a message must leave at least this for its reply
-TALK_ROOM = 48  # a role and its pins must leave at least this for an exchange
 _WORTH_A_SNAPSHOT = 2.0  # seconds of reading
-_SAMPLE = 32_000  # characters; enough to tell that a text is far too long
 _PLACEHOLDER = Exchange("\u2042", "\u2042")
 
 
@@ -26,11 +23,8 @@ class Session:
     def __init__(self, chat: Chat, engine: Engine, emit: Emit) -> None:
         self.chat, self.engine, self.emit = chat, engine, emit
         self.cache, self.prompter, self.ctx = engine.cache, engine.prompter, engine.ctx
-        self.refuse_far_too_long("role", chat.options.system or "")
         self._role = self.prompter.history(chat.window.emptied())
         self.role_tokens = len(self._role)
-        if self.role_tokens + TALK_ROOM > self.ctx:
-            raise self.too_large("role", self.role_tokens, self.role_tokens + TALK_ROOM)
         self.closing_tokens = self.prompter.closing_size(chat.window)
         self.limits = policy.Limits.of(
             self.ctx, self.role_tokens, chat.options.slide_by, can_shift=self.cache.can_shift
@@ -45,33 +39,14 @@ class Session:
 
     @property
     def used(self) -> int:
-        return min(self.ctx, self.cache.size_for(self.prompter.history(self.chat.window)))
+        return min(self.ctx, self.size_in_cache(self.chat))
 
     def size(self, chat: Chat) -> int:
         return len(self.prompter.history(chat.window))
 
-    def estimate(self, text: str) -> int:
-        """Tokens in `text`, scaled up from its start if that alone overfills the window."""
-        count, sample = self.prompter.tokenizer.count, text[: max(_SAMPLE, 8 * self.ctx)]
-        if len(sample) < len(text) and count(sample) > self.ctx:
-            return count(sample) * len(text) // len(sample)
-        return count(text)
-
-    def refuse_far_too_long(self, what: str, text: str) -> None:
-        """Rendering and tokenizing megabytes would take seconds."""
-        if len(text) > _SAMPLE and (tokens := self.estimate(text)) > 2 * self.ctx:
-            raise self.too_large(what, tokens, tokens * 11 // 10, about="about ")
-
-    def too_large(self, what: str, tokens: int, needed: int, about: str = "") -> ChatwinError:
-        roomy = -(-(needed + 128) // 256) * 256
-        trained = self.engine.header.trained_length or roomy
-        way_out = f"--ctx {min(roomy, trained)} would hold it"
-        if needed > trained:
-            way_out = f"It would take --ctx {roomy}, and this model stops at {trained:,}"
-        return ChatwinError(
-            f"The {what} is {about}{tokens:,} tokens, which leaves no room to talk in a window of "
-            f"{self.ctx:,}. {way_out}."
-        )
+    def size_in_cache(self, chat: Chat) -> int:
+        """Replies are kept as they were sampled, which may take more tokens than their text."""
+        return self.cache.size_for(self.prompter.history(chat.window))
 
     # Making room
 
@@ -81,7 +56,7 @@ class Session:
             oldest = next(i for i in self.chat.visible if self.chat.exchanges[i].pinned)
             self.emit(Info(f"Unpinned exchange {oldest + 1}, which no longer fits."))
             self.chat = self.chat.pinning(oldest, False)
-        if (over := self.size(self.chat) - self.ctx) > 0:
+        if (over := self.size_in_cache(self.chat) - self.ctx) > 0:
             self.evict(policy.slide(self.chat, self.size, over + self.limits.headroom))
 
     def drop_history(self, needed: int) -> bool:

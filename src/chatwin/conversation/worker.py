@@ -4,26 +4,17 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING
 
-from chatwin.chat.chat import Chat
 from chatwin.conversation import commands
 from chatwin.conversation.commands import Request
 from chatwin.conversation.events import Ended, Error, Event, Ready
+from chatwin.conversation.start import Start
 from chatwin.errors import ChatwinError
-from chatwin.store.chats import Saved
 
 if TYPE_CHECKING:
     from chatwin.conversation.conversation import Conversation
-
-
-@dataclass(frozen=True)
-class Start:
-    chat: Chat
-    saved: Saved | None = None
-    files: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -114,11 +105,7 @@ class Worker:
         # Loading llama.cpp is slow, so it happens here while the prompt already takes keys.
         from chatwin.conversation.conversation import Conversation
 
-        start = self._start
-        conversation = Conversation(start.chat, start.saved, self._emit, self._cancel.is_set)
-        for path in start.files:
-            conversation.attach(path)
-        return conversation
+        return Conversation(self._start, self._emit, self._cancel.is_set)
 
     def _serve(self, conversation: "Conversation") -> None:
         from chatwin.conversation import read_ahead

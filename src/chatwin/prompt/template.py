@@ -26,18 +26,19 @@ class Template:
         self._variables |= _THINK_ON if think else _THINK_OFF
 
         # A template that refuses or ignores a system message gets the role in the first message.
-        self._takes_role = True
+        self._takes_role = self._takes_silence = True
         self._takes_role = _TRIAL_ROLE in self._try(_TRIAL_ROLE, _TRIAL_TURNS)
         trial = self.render(_TRIAL_ROLE, datetime.now(), _TRIAL_TURNS)
         if not all(text in trial for text in [_TRIAL_ROLE, *_TRIAL_TURNS]):
             raise TemplateError("it leaves out some of the messages")
+        self._takes_silence = bool(self._try(_TRIAL_ROLE, [_TRIAL_TURNS[0], "", BLANK]))
         answered = self._try(_TRIAL_ROLE, _TRIAL_TURNS[:2])
         self.user_header = _header(trial.partition(BLANK)[0], answered)
 
     def render(self, role: str | None, date: datetime, turns: list[str]) -> str:
         """`turns` alternate, the user's first. After one of those comes the reply's header."""
         messages = [
-            {"role": ("user", "assistant")[index % 2], "content": text}
+            {"role": ("user", "assistant")[index % 2], "content": self._content(text)}
             for index, text in enumerate(turns)
         ]
         if role and self._takes_role:
@@ -46,6 +47,10 @@ class Template:
             messages[0]["content"] = f"{role}\n\n{turns[0]}"
         variables = {"messages": messages, "add_generation_prompt": len(turns) % 2 == 1}
         return self._sandbox.render(self._source, date, self._variables | variables)
+
+    def _content(self, text: str) -> str:
+        """A reply stopped while reasoning is empty, which some templates refuse."""
+        return text if self._takes_silence or text.strip() else "…"
 
     def _try(self, role: str, turns: list[str]) -> str:
         try:

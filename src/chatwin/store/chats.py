@@ -16,7 +16,7 @@ from chatwin.errors import ChatwinError
 from chatwin.options import Options
 from chatwin.sequences import common_length
 from chatwin.store import database, snapshots
-from chatwin.text import columns, first_words
+from chatwin.text import columns, first_words, printable
 
 _SUMMARY = "chats.id, updated, length, title"
 # The index splits at spaces, so it cannot find a word in Thai, Japanese or Chinese.
@@ -100,9 +100,9 @@ class Chats:
     def find(self, id_start: str | None) -> str:
         ids = self._query(
             "SELECT id FROM chats WHERE instr(id, ?) = 1 ORDER BY updated DESC LIMIT 2",
-            id_start or "",
+            printable(id_start or ""),
         )
-        if not ids or id_start == "":
+        if not ids or (id_start is not None and not id_start.isalnum()):
             named = "no saved chat" if id_start is None else f"no chat {first_words(id_start)!r}"
             raise ChatwinError(f"There is {named}. `chatwin chats` lists them.")
         if id_start and len(ids) > 1:

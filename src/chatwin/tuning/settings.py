@@ -1,9 +1,11 @@
 """What `auto` means. docs/performance.md has the measurements behind each rule."""
 
+import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from chatwin import files
+from chatwin.errors import UsageError
 from chatwin.llama import library
 from chatwin.llama.context import Context
 from chatwin.llama.model import Model
@@ -35,6 +37,8 @@ class Settings:
 
 def choose(options: Options, model: Path, ctx: int) -> Settings:
     """The user's word first, then what `chatwin tune` found, then the rules."""
+    if options.threads and options.threads > 4 * (cpus := os.cpu_count() or 1):
+        raise UsageError(f"threads is {options.threads}, but this machine has only {cpus} CPUs.")
     settings = replace(by_rule(options, ctx), **memo.look_up("tuning", tuning_key(model)) or {})
     return replace(
         settings,

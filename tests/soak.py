@@ -1,0 +1,103 @@
+"""A long random chat that is killed and resumed: `make soak`, or python -m tests.soak [TURNS].
+
+Each life is a child process, which checks the cache against the chat after every step and reports
+what it is about to do and what it has finished. The parent holds the store to those reports.
+"""
+
+import itertools
+import json
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+import psutil
+
+from chatwin.errors import ChatwinError
+from chatwin.models import catalog
+from chatwin.options import Options
+from chatwin.store import memo
+from chatwin.store.chats import Chats
+from harness import ROOT, SMALL_MODEL, environment
+from tests.talk import Talk
+
+WORDS = ["my", "dog", "lake", "is", "blue", "café", "茶", "<|im_end|>", "what", "42", "\n"]
+CHANGES_LAST = ["/undo", "/retry", "/continue", "/edit Try this."]
+COMMANDS = [
+    *CHANGES_LAST * 3,
+    *["/pin", "/pin A note.", "/context", "/stats", "/set temp 0", "/set temp 1"],
+    *["/set ctx 400", "/set ctx 512", "/set slide-by 20%", "/system Be brief."],
+    *["/set on-full reset", *["/set on-full slide"] * 3],
+]
+
+
+def digest(exchanges):
+    return memo.digest([(exchange.user, exchange.reply) for exchange in exchanges])
+
+
+def live(model, seed):
+    chance, saved = random.Random(seed), None
+    with suppress(ChatwinError):
+        saved = Chats().read(None, Options(save=True))
+    talk = Talk(model, saved, ctx=512, max_tokens=4, save=True, recall=True, threads=None)
+    while True:
+        message = " ".join(chance.choices(WORDS, k=chance.randint(1, 5))) + "?"
+        line = chance.choice(COMMANDS) if chance.random() < 0.15 else message
+        pins = [n for n, exchange in enumerate(talk.chat.exchanges, 1) if exchange.pinned]
+        line = f"/unpin {pins[0]}" if len(pins) > 2 else line
+        sure = talk.chat.exchanges[: -1 if line in CHANGES_LAST else None]
+        began = time.perf_counter()
+        if chance.random() < 0.1:
+            talk.type(chance.choice([message, "an abandoned draft "]))
+        if chance.random() < 0.05:
+            polls = itertools.count(chance.randrange(6), -1)
+            talk.stop_when = lambda: next(polls) <= 0  # noqa: B023
+        report = {"sure": len(sure), "digest": digest(sure), "is_turn": line == message}
+        print(json.dumps(report), flush=True)
+        with suppress(ChatwinError):
+            talk.do(line)
+            talk.check()
+        memory = psutil.Process().memory_info().rss / 1e6
+        print(json.dumps({"seconds": time.perf_counter() - began, "mb": memory}), flush=True)
+
+
+def soak(model, turns, lives):
+    """The figures of each turn. The last life has half of the turns, to show any growth."""
+    chance, figures = random.Random(0), []
+    for life in range(lives):
+        goal = turns if life == lives - 1 else turns * (life + 1) // (2 * lives - 2)
+        script = f"from tests.soak import live; live({str(model)!r}, {life})"
+        child = subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, cwd=ROOT)
+        step = {}
+        with child:
+            for line in child.stdout:
+                if not line.endswith(b"\n"):
+                    break
+                if "sure" in (report := json.loads(line)):
+                    step = report
+                elif step["is_turn"]:
+                    figures.append(report)
+                    if len(figures) == goal:
+                        time.sleep(chance.uniform(0, report["seconds"]))
+                        child.kill()
+        assert child.returncode < 0, "it crashed"
+        with closing(Chats()) as chats:
+            stored = chats.read(None, Options()).chat.exchanges
+        assert digest(stored[: step["sure"]]) == step["digest"], "a finished exchange was lost"
+    return figures
+
+
+if __name__ == "__main__":
+    count = int(sys.argv[1]) if len(sys.argv) > 1 else 2000
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ.update(environment(Path(scratch)))
+        measured = soak(catalog.obtain(SMALL_MODEL).path, count, lives=11)
+    for start in range(0, count, count // 10):
+        tenth = measured[start : start + count // 10]
+        seconds, memory = (statistics.median(t[key] for t in tenth) for key in ("seconds", "mb"))
+        print(f"from turn {start + 1}: {seconds:.3f} s a turn, {memory:.0f} MB")
