@@ -2,6 +2,7 @@ import argparse
 import os
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from bench import inputs, peers, starting, variants, waiting, wide, writing
@@ -19,6 +20,7 @@ PARTS = {
     "chores": starting.chores,
     "features": wide.features,
     "full": variants.full_window,
+    "full-ollama": partial(variants.full_window, with_ollama=True),
 }
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=")
@@ -32,7 +34,7 @@ if unknown := set(arguments.parts) - set(PARTS):
 for peer in ("llama-server", "ollama"):
     peers.program(peer)
 
-for part in arguments.parts or PARTS:
+for part in arguments.parts or [name for name in PARTS if name != "full"]:
     with tempfile.TemporaryDirectory() as scratch:
         os.environ.update(environment(Path(scratch)))
         model, threads = catalog.obtain(arguments.model), hardware.usable_cores()

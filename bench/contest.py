@@ -22,7 +22,7 @@ class Rules:
     max_tokens: int = 128
     temp: float = 0
     seed: int = 1
-    server_flash: str = "off"  # llama-server's own default, on, is the slower on a CPU
+    server_flash: str = "off"  # the peers' own default, on, is the slower on a CPU
 
 
 @dataclass(frozen=True)

@@ -135,11 +135,13 @@ class LlamaServer(_Server):
 class Ollama(_Server):
     """Sent the whole chat, as `ollama run` does; it trims by itself."""
 
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: Rules, *, as_installed: bool = False) -> None:
         super().__init__(rules)
         home = rules.scratch / "ollama"
         env = os.environ | {"HOME": str(home), "OLLAMA_MODELS": str(home / "models")}
         env |= {"OLLAMA_HOST": f"127.0.0.1:{self.port}", "OLLAMA_KEEP_ALIVE": "1h"}
+        if not as_installed:
+            env["OLLAMA_FLASH_ATTENTION"] = str(int(rules.server_flash == "on"))
         is_new = not home.exists()
         home.mkdir(exist_ok=True)
         self.launch([program("ollama"), "serve"], "/", env | {"OLLAMA_NO_CLOUD": "1"})

@@ -25,7 +25,7 @@ def chat(rules: Rules) -> None:
             _TYPED: lambda: ours.InTerminal(rules, pasted=_FULL_FROM),
             "llama-server --cache-reuse": lambda: LlamaServer(rules, *_REUSE),
             "llama-server": lambda: LlamaServer(rules),
-            "ollama": lambda: Ollama(rules),
+            "ollama": lambda: Ollama(rules, as_installed=True),
         }
         contenders = {name: stack.enter_context(closing(make())) for name, make in makers.items()}
         for name in list(contenders)[2:]:  # chatwin has read the role by now, so the peers do too
