@@ -4,7 +4,7 @@ import json
 import statistics
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from itertools import cycle
+from itertools import cycle, takewhile
 
 from bench import chart, inputs, ours
 from bench.contest import Rules, mean_wait, megabytes, rate, report, take_turns, verdict
@@ -80,13 +80,13 @@ def chat(rules: Rules) -> None:
 
 def reread(rules: Rules) -> None:
     """The same weights, labelled so that they cannot shift, from a window that is nearly full."""
-    model = models.relabelled(rules.model, rules.scratch / "reread.gguf", "smollm3")
+    model = models.relabelled(rules.model, rules.scratch / "reread.gguf", "attn_factor")
     rules = replace(rules, model=model, role=inputs.ROLE)
     with closing(LlamaServer(rules)) as server:
         with closing(ours.Json(rules)) as filler:
             assert filler.client.ready["slide"] == "reread"
             for message, reply in cycle(inputs.exchanges()):
-                if filler.client.ready["used"] > rules.ctx * 0.68:
+                if filler.client.ready["used"] > rules.ctx * 0.72:
                     break
                 filler.give(message, reply[:300])
                 server.give(message, reply[:300])
@@ -94,8 +94,11 @@ def reread(rules: Rules) -> None:
         server.history.pop()
         with closing(ours.InTerminal(rules, "--continue", pause=15)) as typed:
             short = [first for first, _ in inputs.questions().values() if len(first) < 130]
-            timings = take_turns({_TYPED: typed, "llama-server": server}, short[:5])
-            assert "Slid" in typed.terminal.text
+            oldest = server.history[0]
+            until_trimmed = takewhile(lambda _: server.history[0] is oldest, cycle(short))
+            timings = take_turns({_TYPED: typed, "llama-server": server}, until_trimmed)
+            # Its worst turn is the one after a slide, so there must have been one.
+            assert typed.terminal.text.partition("Slid")[2].count("Waited") > 1
     worst = {name: max(turn.wait for turn in turns) for name, turns in timings.items()}
     rows = [(name, f"{seconds:.2f} s") for name, seconds in worst.items()]
     report("A model that must re-read, 15 s between turns", [("", "WORST WAIT"), *rows])
