@@ -88,8 +88,8 @@ def reread(rules: Rules) -> None:
             for message, reply in cycle(inputs.exchanges()):
                 if filler.client.ready["used"] > rules.ctx * 0.72:
                     break
-                filler.give(message, reply[:300])
-                server.give(message, reply[:300])
+                filler.give(message[:120], reply[:120])
+                server.give(message[:120], reply[:120])
         server.ask("Say only: ready.")
         server.history.pop()
         with closing(ours.InTerminal(rules, "--continue", pause=15)) as typed:

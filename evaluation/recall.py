@@ -34,11 +34,11 @@ class Fact:
         return any(answer.lower() in text.lower() for answer in self.answers)
 
 
-def facts(half: int) -> list[Fact]:
-    lines = Path(__file__).with_name("facts.txt").read_text(encoding="utf-8").splitlines()
+def facts(tuning: bool) -> list[Fact]:
+    name = "facts-tuning.txt" if tuning else "facts-reported.txt"
+    lines = Path(__file__).with_name(name).read_text(encoding="utf-8").splitlines()
     rows = [line.split(" | ") for line in lines if not line.startswith("#")]
-    every = [Fact(k, said.split(" >> "), q, answers.split(";")) for k, said, q, answers in rows]
-    return [fact for n, fact in enumerate(every) if n // 2 % 2 == half]
+    return [Fact(k, said.split(" >> "), q, answers.split(";")) for k, said, q, answers in rows]
 
 
 def buried(chosen: list[Fact]) -> list[tuple[str, str]]:
@@ -50,9 +50,9 @@ def buried(chosen: list[Fact]) -> list[tuple[str, str]]:
     return [*said, *islice(cycle(inputs.exchanges()[:20]), 10)]
 
 
-def retrieval(half: int) -> None:
+def retrieval(tuning: bool) -> None:
     """Needs no model, so it is what the thresholds are tuned on."""
-    chosen, index = facts(half), Passages()
+    chosen, index = facts(tuning), Passages()
     said = tuple(Exchange(*exchange) for exchange in buried(chosen))
 
     def look_up(message: str, *recent: Exchange, gone: tuple[Exchange, ...] = said) -> str:
@@ -61,7 +61,9 @@ def retrieval(half: int) -> None:
 
     missed = [fact for fact in chosen if not fact.is_in(look_up(fact.question))]
     in_chat = {exchange.user for exchange in said}
-    unrelated = [pair for pair in inputs.questions().values() if pair[0] not in in_chat][half::2]
+    unrelated = [pair for pair in inputs.questions().values() if pair[0] not in in_chat][
+        not tuning :: 2
+    ]
     fired = [
         bool(passages)
         for first, second in unrelated
@@ -82,8 +84,8 @@ def retrieval(half: int) -> None:
     verdict("slowest look-up in 10,000 turns", max(seconds) * 1000, 10, " ms", most=True)
 
 
-def answers(rules: Rules, half: int) -> None:
-    chosen, heard = facts(half), []
+def answers(rules: Rules, tuning: bool) -> None:
+    chosen, heard = facts(tuning), []
     options = Options(
         model=str(rules.model), ctx=rules.ctx, temp=0, max_tokens=rules.max_tokens, save=False
     )

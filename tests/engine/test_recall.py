@@ -34,6 +34,11 @@ def test_the_later_fact_wins():
     assert recalled("When is my dentist appointment?", [old], visible=[new]) == ()
 
 
+def test_a_change_of_something_else_corrects_nothing():
+    fact = "My aunt posted me lavender."
+    assert fact in recalled("What did my aunt send me?", [fact, "Send the box here instead."])
+
+
 def test_a_passage_deep_in_a_long_message_is_found():
     report = "Nothing of note happened. " * 400
     (passage,) = recalled(

@@ -18,8 +18,10 @@ _MOST_HITS = 100
 _UNSEEN_WEIGHT = 0.5  # a word new to the chat is more often a synonym than a new subject
 _ENOUGH = 0.65
 _ENOUGH_IF_PERSONAL = 0.3  # "my ...?" matched against what the user has said
+_ENOUGH_IF_ASKED = 0.45  # any other question, against the same
 _NEARLY_AS_GOOD = 0.8
-_GOOD_ENOUGH_TO_CORRECT = 0.35
+_FIRST_PERSON = 1.5
+_SAME_SUBJECT = 0.4  # of the best passage's score, in keywords that a correction shares with it
 
 
 def look_up(
@@ -49,37 +51,53 @@ def _best(index: Passages, query: str) -> list[int]:
     keywords = words.keywords(query)
     if len(keywords) > _MOST_KEYWORDS:
         return []
-    scores: defaultdict[int, float] = defaultdict(float)
-    matches: defaultdict[int, int] = defaultdict(int)
-    total = 0.0
-    for word in keywords:
-        hits = index.having(word, _MOST_HITS)
-        weight = math.log(2 + min(len(index.all), 10 * _MOST_HITS) / (len(hits) or 1))
-        total += weight if hits else weight * _UNSEEN_WEIGHT
-        for number in hits:
-            scores[number] += weight
-            matches[number] += 1
+    matched, scores = _match(index, keywords)
+    told = {n for n in matched if index.all[n].by_user and not "".join(matched[n]).isdigit()}
 
-    told = {number: score for number, score in scores.items() if index.all[number].by_user}
-    found = {n: s for n, s in told.items() if s >= _ENOUGH_IF_PERSONAL * total}
-    if not (found and words.points_back(query)):
-        # The user's own words outrank the model's, which may only be repeating a stale fact.
-        found = {n: s for n, s in scores.items() if s >= _ENOUGH * total and matches[n] > 1}
-        found = {n: s for n, s in found.items() if n in told} or found
+    found = set()
+    if words.points_back(query):
+        found = {n for n in told if scores[n] >= _ENOUGH_IF_PERSONAL}
+    elif words.is_question(query.strip()):
+        found = {n for n in told if scores[n] >= _ENOUGH_IF_ASKED}
+    if not found:
+        found = {n for n in matched if scores[n] >= _ENOUGH and len(matched[n]) > 1}
+        found = found & told or found  # the model may only be repeating a stale fact
     if not found:
         return []
 
-    top = max(found.values())
-    best = sorted(
-        (n for n in found if found[n] >= _NEARLY_AS_GOOD * top), key=lambda n: (found[n], n)
-    )
+    if words.points_back(query):  # "my brother" is not the brother in a pasted riddle
+        scores |= {
+            n: scores[n] * _FIRST_PERSON for n in found if words.is_personal(index.all[n].text)
+        }
+    *_, best = ranked = sorted(found, key=lambda n: (scores[n], n))
+    subject = matched[best]
     corrections = [
-        number
-        for number, score in told.items()
-        if number >= best[-1]
-        and score >= _GOOD_ENOUGH_TO_CORRECT * top
-        and words.tells_of_a_change(index.all[number].text)
+        n
+        for n in told
+        if n >= best
+        and sum(subject.get(word, 0) for word in matched[n])
+        >= _SAME_SUBJECT * sum(subject.values())
+        and words.tells_of_a_change(index.all[n].text)
     ]
-    if corrections and max(corrections) > min(best):
+    if corrections:
         return [max(corrections)]
-    return sorted(best[-_MOST_PASSAGES:], reverse=True)
+    close = [n for n in ranked[-_MOST_PASSAGES:] if scores[n] >= _NEARLY_AS_GOOD * scores[best]]
+    return sorted(close, reverse=True)
+
+
+def _match(
+    index: Passages, keywords: list[str]
+) -> tuple[dict[int, dict[str, float]], dict[int, float]]:
+    """For each passage that has any of the keywords: their shares of the weight, and the sum."""
+    hits = {word: index.having(word, _MOST_HITS) for word in keywords}
+    size = min(len(index.all), 10 * _MOST_HITS)
+    weights = {
+        word: math.log(2 + size / len(found)) if found else math.log(2 + size) * _UNSEEN_WEIGHT
+        for word, found in hits.items()
+    }
+    total = sum(weights.values())
+    matched: defaultdict[int, dict[str, float]] = defaultdict(dict)
+    for word, found in hits.items():
+        for number in found:
+            matched[number][word] = weights[word] / total
+    return matched, {number: sum(shares.values()) for number, shares in matched.items()}

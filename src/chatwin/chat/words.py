@@ -8,7 +8,7 @@ _FILLERS = frozenset(
     """
     a about after again all also am an and any anything are as at back be because been before being
     but by can could d did do does doing don earlier exactly for from get go going got had has have
-    he her here him his how i if in into is it its just kind know ll m many me mention mentioned
+    he her here him his how i if in into is it its just kind know ll long m many me mention mentioned
     mine much my no not now of on once one or our ours out please re recall remember remind s said
     say she should so some sort t tell than thanks that the their them then there these they this
     those to told type up us ve very was we were what when where which who whom whose why will with
@@ -21,10 +21,12 @@ _FILLERS = frozenset(
     da do em eu meu minha onde os qual um uma
     """.split()  # noqa: SIM905
 )
+_FIRST_PERSON = re.compile(
+    r"\b(i|my|mine|we|our|mis?|yo|me llamo|nuestr[oa]s?|soy|tengo|mon|ma|mes|je|mein\w*|ich|meu"
+    r"|minha)\b"
+)
 _ABOUT_THE_PAST = re.compile(
-    r"\b(i|my|mine|we|our|earlier|remember|remind|recall|mentioned|you (said|told)"
-    r"|mis?|yo|me llamo|nuestr[oa]s?|soy|tengo|dije|dijiste|recuerdas|mon|ma|mes|je|mein\w*|ich"
-    r"|meu|minha)\b"
+    r"\b(earlier|remember|remind|recall|mentioned|you (said|told)|dij(e|iste)|recuerdas)\b|\bme\?"
 )
 _A_CHANGE = re.compile(
     r"\b(actually|now|no longer|any ?more|instead|chang\w+|moved|switch\w*|updat\w+|correction"
@@ -46,8 +48,12 @@ def is_question(sentence: str) -> bool:
     return sentence.endswith(("?", "？"))
 
 
+def is_personal(text: str) -> bool:
+    return bool(_FIRST_PERSON.search(_folded(text)))
+
+
 def points_back(text: str) -> bool:
-    return bool(_ABOUT_THE_PAST.search(_folded(text)))
+    return is_personal(text) or bool(_ABOUT_THE_PAST.search(_folded(text)))
 
 
 def tells_of_a_change(text: str) -> bool:
