@@ -2,7 +2,7 @@ UV := $(or $(shell command -v uv),.tools/bin/uv)
 BIN := .venv/bin
 
 # uv keys its cached wheel by these settings, so `make install` reuses the build of `make run`.
-BLAS ?= $(shell pkg-config --exists openblas 2>/dev/null && echo on || echo off)
+BLAS := $(shell pkg-config --exists openblas 2>/dev/null && echo on || echo off)
 DEFINES := LLAVA_BUILD=OFF GGML_NATIVE=ON $(if $(filter on,$(BLAS)),GGML_BLAS=ON GGML_BLAS_VENDOR=OpenBLAS) $(CMAKE_DEFINES)
 BUILD := $(foreach define,$(DEFINES),--config-settings-package llama-cpp-python:cmake.define.$(define))
 READY := .venv/.ready-$(firstword $(shell echo $(DEFINES) | cksum))

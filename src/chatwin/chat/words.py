@@ -8,11 +8,11 @@ _FILLERS = frozenset(
     """
     a about after again all also am an and any anything are as at back be because been before being
     but by can could d did do does doing don earlier exactly for from get go going got had has have
-    he her here him his how i if in into is it its just kind know ll long m many me mention mentioned
-    mine much my no not now of on once one or our ours out please re recall remember remind s said
-    say she should so some sort t tell than thanks that the their them then there these they this
-    those to told type up us ve very was we were what when where which who whom whose why will with
-    would you your
+    he her here him his how i if in into is it its just kind know ll long m many me mention
+    mentioned mine much my no not now of on once one or our ours out please re recall remember
+    remind s said say she should so some sort t tell than thanks that the their them then there
+    these they this those to told type up us ve very was we were what when where which who whom
+    whose why will with would you your
     al antes como con cual cuales cuando cuanta cuantas cuanto cuantos de del dije dime donde el
     ella en era es esta estoy favor fue hay la las le lo los mi mis nuestra nuestro o para por que
     quien recuerdas se son soy su sus te tengo tiene tu un una y ya yo

@@ -18,6 +18,7 @@ def main() -> int:
 
     unwind_on_termination()
     try:
+        sys.stdin = sys.stdin or io.TextIOWrapper(io.BytesIO())  # a closed one is empty
         if sys.stdout is None:
             raise BrokenPipeError
         if isinstance(sys.stdout, io.TextIOWrapper):

@@ -19,7 +19,7 @@ from chatwin.text import printable
 
 def run(arguments: argparse.Namespace) -> int:
     is_scripted = arguments.json or arguments.lines
-    is_one_shot = not is_scripted and (arguments.prompt is not None or not _is_terminal())
+    is_one_shot = not is_scripted and (arguments.prompt is not None or not sys.stdin.isatty())
     start = _start(arguments, is_one_shot=is_one_shot, may_ask=not (is_scripted or is_one_shot))
     with closing(Worker(start, settles=arguments.json)) as worker:
         if arguments.json:
@@ -69,13 +69,9 @@ def _start(arguments: argparse.Namespace, *, is_one_shot: bool, may_ask: bool) -
     return Start(chat, saved, tuple(map(paths.expand, arguments.file)), given)
 
 
-def _is_terminal() -> bool:
-    return sys.stdin is not None and sys.stdin.isatty()
-
-
 def _message(prompt: str | None, has_files: bool) -> str:
     piped = ""
-    if sys.stdin and not _is_terminal():
+    if not sys.stdin.isatty():
         piped = files.decode(sys.stdin.buffer.read(files.MAX_TEXT_BYTES + 1), "Standard input")
     message = "\n\n".join(part for part in (piped.rstrip(), prompt) if part)
     if not (message.strip() or has_files):
