@@ -20,6 +20,7 @@ PARTS = {
     "chores": starting.chores,
     "features": wide.features,
     "full": variants.full_window,
+    "second-model": variants.second_model,
     "full-ollama": partial(variants.full_window, with_ollama=True),
 }
 
