@@ -6,7 +6,7 @@ BLAS := $(shell pkg-config --exists openblas 2>/dev/null && echo on || echo off)
 DEFINES := LLAVA_BUILD=OFF GGML_NATIVE=ON $(if $(filter on,$(BLAS)),GGML_BLAS=ON GGML_BLAS_VENDOR=OpenBLAS) $(CMAKE_DEFINES)
 BUILD := $(foreach define,$(DEFINES),--config-settings-package llama-cpp-python:cmake.define.$(define))
 READY := .venv/.ready-$(firstword $(shell echo $(DEFINES) | cksum))
-NOTICE := @echo "The first run compiles llama.cpp, which takes some minutes. Later runs reuse it."
+INSTALL := $(UV) tool install --force --constraints requirements.lock $(BUILD) .
 
 # The binding's own llama.cpp: vocabularies and templates for the tests, and a fair peer.
 SOURCE := .cache/llama.cpp
@@ -26,9 +26,9 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-install: | $(UV)
-	$(NOTICE)
-	$(UV) tool install --force --reinstall-package chatwin --constraints requirements.lock $(BUILD) .
+# Offline first: behind some mirrors, uv would fetch llama.cpp anew and compile it again.
+install: $(READY)
+	$(INSTALL) --offline || $(INSTALL)
 	@command -v chatwin >/dev/null || $(UV) tool update-shell
 
 bench: $(READY)
@@ -55,7 +55,7 @@ lock: | $(UV)
 	$(UV) pip compile --quiet --universal --python-version 3.11 --no-header --group dev pyproject.toml -o requirements.lock
 
 $(READY): pyproject.toml requirements.lock | $(UV)
-	$(NOTICE)
+	@echo "The first run compiles llama.cpp, which takes some minutes. Later runs reuse it."
 	$(UV) venv --quiet --allow-existing --python ">=3.11" .venv
 	$(UV) pip install --python .venv --exact --compile-bytecode $(BUILD) -r requirements.lock -e .
 	@rm -f .venv/.ready-* && touch $@

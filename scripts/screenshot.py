@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from itertools import groupby
 from pathlib import Path
 
 import pyte
@@ -15,13 +16,13 @@ from harness.terminal import Terminal
 COLUMNS, ROWS = 92, 70
 ROLE = "You are a helpful assistant. Answer in one or two sentences."
 LINES = [
-    "My dog is called Biscuit.",
+    "Hi, my name is Ada and I keep bees.",
     "/pin I live in Porto.",
     "Why is the sea salty?",
     "Write a one-line Python function that squares a number.",
     "Why do leaves turn red?",
     "How do bees find their way home?",
-    "What is my dog called?",
+    "What is my name?",
     "/context",
 ]
 
@@ -41,9 +42,10 @@ pyte.Stream(screen).feed(re.sub(r"(\x1b\[(?:0;)?)2(?=[;m])", r"\g<1>90", termina
 rows = []
 for y in range(ROWS):
     row = Text()
-    for cell in (screen.buffer[y][x] for x in range(COLUMNS)):
-        colour = {"brightblack": "grey58", "brown": "yellow"}.get(cell.fg, cell.fg)
-        row.append(cell.data, colour + " bold" * cell.bold)
+    cells = (screen.buffer[y][x] for x in range(COLUMNS))
+    for (name, bold), run in groupby(cells, lambda cell: (cell.fg, cell.bold)):
+        colour = {"brightblack": "grey58", "brown": "yellow"}.get(name, name)
+        row.append("".join(cell.data for cell in run), colour + " bold" * bold)
     row.rstrip()
     if row or rows[-1]:  # the toolbar stands at the foot of a tall screen
         rows.append(row)
