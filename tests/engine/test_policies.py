@@ -125,6 +125,14 @@ def test_a_given_reply_longer_than_the_window_keeps_its_tail(tiny):
     assert "aEND<|im_end|>" in talk.held and len(talk.last.reply) == 903
 
 
+@pytest.mark.parametrize("reply", ["a" * 900, "a" * 99_000, " " * 99_000], ids=len)
+def test_under_reset_such_a_reply_is_refused_whole(smol, reply):
+    talk = Talk(smol, on_full="reset", ctx=128)
+    with pytest.raises(ChatwinError, match="exchange is"):
+        talk.add("Q", reply + "END")
+    assert not talk.chat.exchanges
+
+
 @pytest.mark.parametrize("kind", ["plain", "recurrent"])
 @pytest.mark.parametrize("polls", [0, 1, 30, 200])
 def test_an_interrupted_read_keeps_the_chat(tiny_of, kind, polls):

@@ -46,7 +46,9 @@ def test_a_resumed_chat_is_not_read_again(tiny_of, kind):
 
 
 def test_a_role_is_read_once_for_all_chats(tiny):
-    reads = [reply_in(Talk(tiny, system="r" * 150).do("Hi.")).read_tokens for _ in range(2)]
+    reads = [
+        reply_in(Talk(tiny, system="r" * 150, save=True).do("Hi.")).read_tokens for _ in range(2)
+    ]
     assert reads[0] > 150 and reads[1] < 30
 
 
@@ -105,6 +107,19 @@ def test_what_is_quick_to_read_gets_no_snapshot(tiny, monkeypatch):
     monkeypatch.setattr(session, "_WORTH_A_SNAPSHOT", 60)
     left_chat(tiny)
     assert not snapshots()
+
+
+def test_a_one_shot_call_leaves_nothing_of_a_short_role(tiny):
+    Talk(tiny, save=None, system="A secret role.").do("Hi.")
+    assert not snapshots()
+
+
+@pytest.mark.parametrize("line", ["/undo", "/edit Another."])
+def test_what_is_taken_back_leaves_no_snapshot_behind(tiny, line):
+    again = resumed(left_chat(tiny))
+    assert snapshots("chat")
+    again.do(line)
+    assert not snapshots("chat")
 
 
 def test_no_save_writes_no_chat_and_no_snapshot(tiny, home):

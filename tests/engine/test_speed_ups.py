@@ -1,6 +1,5 @@
 """Reading ahead and speculating save work and change nothing. Work is counted, never timed."""
 
-import numpy as np
 import pytest
 
 from chatwin.cache.probe import divergence
@@ -8,7 +7,9 @@ from chatwin.conversation import events
 from chatwin.conversation.speculation import Drafter
 from chatwin.llama.context import Context
 from chatwin.llama.library import api
-from chatwin.llama.sampler import Sampler
+from chatwin.llama.model import Model
+from chatwin.llama.sampler import Sampler, Sampling
+from harness import models
 from tests.talk import Talk, of, reply_in
 
 COSTS = {1: 1, 4: 2, 8: 3, 16: 5, 32: 8}
@@ -69,8 +70,7 @@ def test_speculation_writes_exactly_the_same(tiny_of, monkeypatch, decodes, kind
 
     def sample_without_rounding(sampler, row=-1):
         """A batch's logits differ in their last digits, which could turn a near-tie."""
-        pointer = api.llama_get_logits_ith(sampler._context.handle, row)
-        logits = np.ctypeslib.as_array(pointer, (sampler._context.model.vocab_size,))
+        logits = sampler._context.logits_in_place(row)
         if len(sampled) == len(rows):
             rows.append(logits.copy())
         assert divergence(rows[len(sampled)], logits) < 1e-3
@@ -101,8 +101,8 @@ def test_recurrent_models_do_not_speculate(tiny_of, monkeypatch):
 
 
 def test_drafts_grow_with_the_match_and_shrink_with_their_cost():
-    def drafted(matched, costs):
-        drafter = Drafter(costs, repeatable=True)
+    def drafted(matched, costs, end=-1):
+        drafter = Drafter(costs, lambda token: token == end, repeatable=True)
         drafter.restart([*range(100), 500, *range(matched)])
         return drafter.draft(31)
 
@@ -110,3 +110,47 @@ def test_drafts_grow_with_the_match_and_shrink_with_their_cost():
     assert drafted(12, COSTS)[:3] == [12, 13, 14]
     assert len(drafted(8, COSTS)) < len(drafted(40, COSTS))
     assert drafted(40, {size: size for size in COSTS}) == []
+    assert drafted(40, COSTS, end=47) == list(range(40, 47))
+
+
+def test_drafts_stop_once_batches_prove_dear():
+    drafter = Drafter(COSTS, lambda token: False, repeatable=False)
+    drafter.restart([*range(100), 500, *range(40)])
+    drafter.timed(1, 0.01)
+    assert drafter.draft(31)
+    for _ in range(20):
+        drafter.timed(8, 0.2)
+    assert not drafter.draft(31)
+
+
+@pytest.mark.parametrize(
+    "sampling",
+    [
+        Sampling(),
+        Sampling(temp=0),
+        Sampling(temp=0, penalty_repeat=3),
+        Sampling(temp=5, top_k=2, top_p=1, min_p=0, penalty_repeat=2),
+        Sampling(temp=5, top_k=500, top_p=1, min_p=0),
+        Sampling(top_k=0, penalty_repeat=0.2),
+    ],
+)
+def test_the_shortlist_draws_what_the_whole_vocabulary_would(smol, sampling):
+    model = Model(smol)
+    context = Context(model, size=64, threads=2, batch=32, flash=False)
+    tokens = model.tokenize("One, two, three, one, two, three. The cat sat on the mat, and the")
+    context.decode(tokens, all_logits=True)
+    ours, whole = (Sampler(context, sampling, 7, tokens) for _ in range(2))
+    for row in [*range(len(tokens))] * 5:
+        assert ours.sample(row) == api.llama_sampler_sample(whole._chain, context.handle, row)
+
+
+def test_the_holes_of_a_slide_are_closed_and_nothing_else_changes(tmp_path, monkeypatch):
+    packs, pack = [], Context.pack
+    monkeypatch.setattr(Context, "pack", lambda context: packs.append(pack(context)))
+    talk = Talk(models.tiny(tmp_path / "m.gguf", layers=1), ctx=1024, slide_by="600")
+    while not of(events.Dropped, talk.do(f"Question {len(talk.chat.exchanges)}? " * 4)):
+        assert not packs
+    for line in ("More?", "/undo", "/undo", "Again?"):
+        talk.do(line)
+        talk.check()
+    assert len(packs) == 1 and talk.distance_from_fresh_read() < 1e-3

@@ -9,10 +9,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from chatwin.cache.matching import Spelling, align, evicted_span
-from chatwin.llama.context import Context, State
+from chatwin.llama.context import Context, State, attended
 
 _SMALL_BATCH = 8  # over too soon to need aborting
 _RECENT_CHECKPOINTS = 3
+_SOON_FILLED = 48  # tokens; a hole that these would fill is not worth closing
 _WORTH_WATCHING = 0.5  # seconds
 _SLOWISH = 0.01  # seconds a token, until one has been timed
 
@@ -34,7 +35,10 @@ class Contents:
 
 
 class Cache:
-    def __init__(self, context: Context, spelling: Spelling, *, can_shift: bool) -> None:
+    def __init__(
+        self, context: Context, spelling: Spelling, *, can_shift: bool, packs: bool
+    ) -> None:
+        """`packs`: close the holes that slides leave, which takes a brief copy of the cache."""
         self.context, self.can_shift = context, can_shift
         self.tokens: list[int] = []
         self.restart_tally()
@@ -42,6 +46,8 @@ class Cache:
         self.rewinds_freely = not context.model.is_recurrent
         self.needs_checkpoints = context.model.is_recurrent or context.model.attention_span > 0
         self._spelling = spelling
+        self._packs = packs and not self.needs_checkpoints  # their copies leave cells out
+        self._extent = 0  # cells up to the highest in use, holes included
         self._checkpoints: dict[int, State] = {}
         self._shifted_from: int | None = None  # tokens from here on still reflect evicted text
         self._shift_pending = False
@@ -49,6 +55,9 @@ class Cache:
 
     def restart_tally(self) -> None:
         self.tokens_read, self.seconds_read = 0, 0.0
+
+    def seconds_to_read(self, count: int) -> float:
+        return count * (self.seconds_per_token or _SLOWISH)
 
     def size_for(self, target: list[int]) -> int:
         """How many tokens the cache would hold after `sync(target)`."""
@@ -78,7 +87,7 @@ class Cache:
         self.rewind(kept)
 
         first = len(self.tokens)
-        is_slow = (len(wanted) - first) * (self.seconds_per_token or _SLOWISH) > _WORTH_WATCHING
+        is_slow = self.seconds_to_read(len(wanted) - first) > _WORTH_WATCHING
         while (done := len(self.tokens)) < len(wanted):
             if done in stops:
                 self._checkpoint()
@@ -137,7 +146,7 @@ class Cache:
         size = len(contents.tokens)
         fits = 0 < size <= self.context.size
         if fits and self.context.load(contents.state) and self.context.positions().stop == size:
-            self.tokens = list(contents.tokens)
+            self.tokens, self._extent = list(contents.tokens), size
             self._shifted_from = contents.unshifted if contents.unshifted < size else None
         else:
             self._truncate(0)
@@ -173,6 +182,10 @@ class Cache:
     def _decoded(self, tokens: list[int]) -> None:
         self.tokens += tokens
         self._has_logits, self._shift_pending = True, False
+        self._extent = max(self._extent, len(self.tokens))
+        if self._packs and attended(self._extent) > attended(len(self.tokens) + _SOON_FILLED):
+            self.context.pack()
+            self._extent = len(self.tokens)
 
     def _sees_enough(self, length: int) -> bool:
         """Sliding-window layers overwrite old cells, which a shorter sequence may need again."""
@@ -198,8 +211,8 @@ class Cache:
             self.context.clear()
         del self.tokens[length:]
         self._forget_after(length)
-        if self._unshifted >= length:
-            self._shifted_from = None
+        if self._unshifted >= length:  # what is left has never moved, so it has no holes
+            self._shifted_from, self._extent = None, length
 
     def _forget_after(self, length: int) -> None:
         self._checkpoints = {n: state for n, state in self._checkpoints.items() if n <= length}

@@ -54,8 +54,8 @@ def _best(index: Passages, query: str) -> list[int]:
     matched, scores = _match(index, keywords)
     told = {n for n in matched if index.all[n].by_user and not "".join(matched[n]).isdigit()}
 
-    found = set()
-    if words.points_back(query):
+    found, points_back = set(), words.points_back(query)
+    if points_back:
         found = {n for n in told if scores[n] >= _ENOUGH_IF_PERSONAL}
     elif words.is_question(query.strip()):
         found = {n for n in told if scores[n] >= _ENOUGH_IF_ASKED}
@@ -65,18 +65,18 @@ def _best(index: Passages, query: str) -> list[int]:
     if not found:
         return []
 
-    if words.points_back(query):  # "my brother" is not the brother in a pasted riddle
+    if points_back:  # "my brother" is not the brother in a pasted riddle
         scores |= {
             n: scores[n] * _FIRST_PERSON for n in found if words.is_personal(index.all[n].text)
         }
     *_, best = ranked = sorted(found, key=lambda n: (scores[n], n))
     subject = matched[best]
+    least_shared = _SAME_SUBJECT * sum(subject.values())
     corrections = [
         n
         for n in told
         if n >= best
-        and sum(subject.get(word, 0) for word in matched[n])
-        >= _SAME_SUBJECT * sum(subject.values())
+        and sum(subject.get(word, 0) for word in matched[n]) >= least_shared
         and words.tells_of_a_change(index.all[n].text)
     ]
     if corrections:

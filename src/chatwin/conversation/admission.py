@@ -15,7 +15,7 @@ _SAMPLE = 32_000  # characters; enough to tell that a text is far too long
 
 def check_role(engine: Engine, chat: Chat) -> None:
     _refuse_far_too_long(engine, "role", chat.options.system or "")
-    tokens = len(engine.prompter.history(chat.window.emptied()))
+    tokens = engine.prompter.size(chat.window.emptied())
     if tokens + TALK_ROOM > engine.ctx:
         raise _too_large(engine, "role", f"{tokens:,}", tokens + TALK_ROOM)
 
@@ -27,7 +27,7 @@ def check_message(engine: Engine, chat: Chat, exchange: Exchange, what: str = "m
 
 
 def check_pins(engine: Engine, chat: Chat) -> None:
-    kept = _size_after_reset(engine, chat)
+    kept = engine.prompter.size(policy.reset(chat).window)
     if kept + max(TALK_ROOM, engine.ctx // 8) > engine.ctx:
         raise ChatwinError(
             f"The role and the pins would take {kept:,} of the window's {engine.ctx:,} tokens "
@@ -37,9 +37,12 @@ def check_pins(engine: Engine, chat: Chat) -> None:
 
 def fitted(engine: Engine, chat: Chat, given: Exchange) -> Exchange:
     """Under slide, a given reply too long for the window keeps its tail, as any other does."""
-    alone, length = policy.reset(chat), len(given.reply)
-    exchange = replace(given, cut=max(0, length - _SAMPLE - 16 * engine.ctx))
-    while (size := len(engine.prompter.history(alone.adding(exchange).window))) > engine.ctx:
+    alone, length, exchange = policy.reset(chat), len(given.reply), given
+    if chat.options.on_full != "slide":
+        _refuse_far_too_long(engine, "exchange", given.reply)
+    elif estimate(engine, given.reply) > 2 * engine.ctx:
+        exchange = replace(given, cut=max(0, length - _SAMPLE - 16 * engine.ctx))
+    while (size := engine.prompter.size(alone.adding(exchange).window)) > engine.ctx:
         if chat.options.on_full != "slide" or exchange.cut == length:
             tokens = estimate(engine, given.user + given.reply)
             raise _too_large(engine, "exchange", f"{tokens:,}", max(size, tokens))
@@ -57,10 +60,6 @@ def estimate(engine: Engine, text: str) -> int:
     if len(sample) < len(text) and count(sample) > engine.ctx:
         return count(sample) * len(text) // len(sample)
     return count(text)
-
-
-def _size_after_reset(engine: Engine, chat: Chat) -> int:
-    return len(engine.prompter.history(policy.reset(chat).window))
 
 
 def _refuse_far_too_long(engine: Engine, what: str, text: str) -> None:

@@ -125,6 +125,7 @@ class Conversation:
     def undo(self) -> Exchange:
         undone = self.last
         self._commit(self.chat.without_last())
+        self.session.discard_snapshot()
         return undone
 
     def attach(self, path: Path) -> int:
@@ -173,7 +174,9 @@ class Conversation:
             is_new = exchange.user != whole.exchanges[-1].user
             written = self._answer(self._with_recall(exchange) if is_new else exchange, began)
         finally:
-            if not written:
+            if written:
+                self.session.discard_snapshot()
+            else:
                 self.session.chat = whole
         return written
 

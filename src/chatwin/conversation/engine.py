@@ -1,5 +1,6 @@
 """A loaded model with its template and cache: all that is costly to make from the options."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -7,14 +8,14 @@ from typing import Any
 from chatwin import files
 from chatwin.cache import probe
 from chatwin.cache.kv import Cache
-from chatwin.errors import ChatwinError, UsageError
+from chatwin.errors import ChatwinError
 from chatwin.llama import library
 from chatwin.llama.header import Header
 from chatwin.llama.model import Model
 from chatwin.llama.sampler import Sampling
 from chatwin.models import catalog
 from chatwin.models.local import LocalModel
-from chatwin.options import DEFAULT_CTX, Options
+from chatwin.options import Options
 from chatwin.prompt.prompter import Prompter
 from chatwin.prompt.sandbox import Sandbox
 from chatwin.store import memo
@@ -59,7 +60,7 @@ def load(options: Options, old: Engine | None = None) -> Engine:
     assert options.model
     file = catalog.obtain(options.model)
     header = old.header if old and old.file.path == file.path else Header.read(file.path)
-    ctx = _window_size(options.ctx, header, file)
+    ctx = settings.window_size(options.ctx, header, file.name)
     chosen = settings.choose(options, file.path, ctx)
     template = _template(options, header, file)
 
@@ -75,30 +76,24 @@ def load(options: Options, old: Engine | None = None) -> Engine:
         model = Model(file.path, blas=chosen.blas, gpu_layers=chosen.gpu_layers)
     if not (model.writes_text and header.is_causal):
         raise ChatwinError(f"{file.name} is not a chat model. `chatwin models` suggests some.")
-    prompter = _prompter(model, template, sandbox, options)
-    context = chosen.context(model, ctx)
+    with ThreadPoolExecutor(1) as helper:  # each of the two takes a tenth of a second or more
+        preparing = helper.submit(_prompter, model, template, sandbox, options)
+        context = chosen.context(model, ctx)
+    prompter = preparing.result()
     identity = [files.fingerprint(part) for part in file.parts]
     rope = header.uses_long_rope(ctx)
     maker = memo.digest(identity, library.BUILD, chosen.flash, chosen.gpu_layers, rope)
     can_shift = memo.found_once("shift", maker, lambda: probe.shift_is_sound(context))
     costs_key = memo.digest(maker, hardware.processor(), vars(chosen))
     costs = memo.found_once("costs", costs_key, lambda: list(batch_costs(context).items()))
-    cache = Cache(context, prompter.tokenizer.spelling, can_shift=can_shift)
+    # Flash attention skips holes by itself.
+    packs = not chosen.flash and hardware.usable_memory() > 2 * header.cache_bytes_per_token * ctx
+    cache = Cache(context, prompter.tokenizer.spelling, can_shift=can_shift, packs=packs)
     return Engine(file, header, chosen, model, sandbox, prompter, cache, dict(costs), maker)
 
 
 def _prompter(model: Model, template: str, sandbox: Sandbox, options: Options) -> Prompter:
     return Prompter(model, template, sandbox, think=options.think != "off")
-
-
-def _window_size(asked: int | None, header: Header, file: LocalModel) -> int:
-    trained = header.trained_length
-    if asked and trained and asked > trained:
-        raise UsageError(
-            f"ctx is {asked:,}, but {file.name} was trained on {trained:,} tokens and writes "
-            f"nonsense beyond them. Use --ctx {trained} or less."
-        )
-    return asked or min(DEFAULT_CTX, trained or DEFAULT_CTX)
 
 
 def _template(options: Options, header: Header, file: LocalModel) -> str:

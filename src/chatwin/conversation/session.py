@@ -1,6 +1,7 @@
 """A chat on an engine: how large its window is, making room in it, and reading it."""
 
 import time
+from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 from typing import Literal
@@ -15,7 +16,8 @@ from chatwin.sequences import common_length
 from chatwin.store import memo, snapshots
 from chatwin.text import first_words
 
-_WORTH_A_SNAPSHOT = 2.0  # seconds of reading
+_WORTH_A_SNAPSHOT = 0.1  # seconds of reading
+_LONG_ROLE = 2.0  # the same, for a role in a call that otherwise leaves nothing on disk
 _PLACEHOLDER = Exchange("\u2042", "\u2042")
 
 
@@ -42,7 +44,7 @@ class Session:
         return min(self.ctx, self.size_in_cache(self.chat))
 
     def size(self, chat: Chat) -> int:
-        return len(self.prompter.history(chat.window))
+        return self.prompter.size(chat.window)
 
     def size_in_cache(self, chat: Chat) -> int:
         """Replies are kept as they were sampled, which may take more tokens than their text."""
@@ -158,11 +160,17 @@ class Session:
         self.shed_draft()
         beyond_role = len(self.cache.tokens) - self.role_tokens
         if beyond_role > 0:
-            seconds = len(self.cache.tokens) * self.cache.seconds_per_token
+            seconds = self.cache.seconds_to_read(len(self.cache.tokens))
             self._snapshot(snapshots.chat_name(self.chat.id), seconds)
+
+    def discard_snapshot(self) -> None:
+        """It holds text that has since been taken back."""
+        with suppress(OSError):
+            snapshots.discard(snapshots.chat_name(self.chat.id))
 
     def _snapshot(self, name: str, seconds_to_read: float) -> None:
         options = self.chat.options
-        if options.save is not False and seconds_to_read > _WORTH_A_SNAPSHOT:
+        least = _LONG_ROLE if options.system and not options.save else _WORTH_A_SNAPSHOT
+        if options.save is not False and seconds_to_read > least:
             budget = options.snapshot_mb * 1024**2
             snapshots.save(name, self.engine.maker, self.cache.export(), budget)

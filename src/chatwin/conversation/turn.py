@@ -31,12 +31,13 @@ class Turn:
         self._reply = ReplyInProgress(prompter.tokenizer, exchange, opened, spaced=spaced)
         self._reply.take_up(prompter.reply_so_far(window, exchange))
 
-        sampling, seed = session.engine.sampling(self._options), self._options.seed
+        engine = session.engine
+        sampling, seed = engine.sampling(self._options), self._options.seed
         if attempt and sampling.temp == 0:
             sampling = replace(sampling, temp=Sampling.temp)
         self._sampling, self._seed = sampling, None if seed is None else seed + attempt
         repeatable = sampling.temp == 0 or seed is not None
-        self._drafter = Drafter(session.engine.batch_costs, repeatable=repeatable)
+        self._drafter = Drafter(engine.batch_costs, engine.model.ends_turn, repeatable=repeatable)
         self._speculates = self._options.speculate and self._cache.rewinds_freely
 
     def run(self, save: Callable[[Exchange], None]) -> tuple[Exchange, Reply]:

@@ -17,6 +17,11 @@ _NO_CALLBACK = api.ggml_abort_callback()
 State = NDArray[np.uint8]
 
 
+def attended(cells: int) -> int:
+    """llama.cpp rounds a context's size up to this, and so the cells that attention spans."""
+    return -(-cells // 256) * 256
+
+
 class Context:
     def __init__(self, model: Model, *, size: int, threads: int, batch: int, flash: bool) -> None:
         use_blas(model.blas)
@@ -65,8 +70,12 @@ class Context:
         return bool(status == 0)
 
     def logits(self, row: int = -1) -> NDArray[np.float32]:
+        return self.logits_in_place(row).copy()
+
+    def logits_in_place(self, row: int) -> NDArray[np.float32]:
+        """These last only until the next decode."""
         pointer = api.llama_get_logits_ith(self.handle, row)
-        return np.ctypeslib.as_array(pointer, (self.model.vocab_size,)).copy()
+        return np.ctypeslib.as_array(pointer, (self.model.vocab_size,))
 
     def positions(self) -> range:
         first = api.llama_memory_seq_pos_min(self._memory, 0)
@@ -81,6 +90,13 @@ class Context:
 
     def clear(self) -> None:
         api.llama_memory_clear(self._memory, False)
+
+    def pack(self) -> None:
+        """Move the cells in use to the front, as nothing in llama.cpp does. Logits are kept."""
+        state = self.save()
+        self.clear()
+        if not self.load(state):
+            raise failure("llama.cpp failed to pack its cache", "Try a smaller --ctx.")
 
     def save(self, *, partial: bool = False) -> State:
         """The sequence's state; if `partial`, only what `remove` cannot rewind."""

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from chatwin.errors import ChatwinError
+from chatwin.llama.context import attended
 from chatwin.llama.library import api, declare, failure
 
 _STRING, _ARRAY = 8, 9
@@ -72,7 +73,7 @@ class Header:
     def uses_long_rope(self, ctx: int) -> bool:
         """Some models switch RoPE factors once llama.cpp's rounded-up window passes a length."""
         original = self._shape("rope.scaling.original_context_length")
-        return bool(original) and -(-ctx // 256) * 256 > original
+        return bool(original) and attended(ctx) > original
 
     @property
     def quant(self) -> str:

@@ -1,15 +1,21 @@
 """llama.cpp's sampler chain, in its usual order."""
 
+import ctypes
 import math
 import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from chatwin.llama.context import Context
 from chatwin.llama.library import api
 
 _RANDOM_SEED = 0xFFFFFFFF
+_GROUPS = 1024
+_CANDIDATE = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)])
 
 
 @dataclass(frozen=True)
@@ -42,12 +48,19 @@ class Sampler:
         weakref.finalize(self, api.llama_sampler_free, self._chain).atexit = False
         vocab_size = context.model.vocab_size
         recent = min(sampling.penalty_last_n, context.size)
+        suppressed = context.model.suppressed
+        penalty = sampling.penalty_repeat or 1
 
-        if suppressed := context.model.suppressed:
+        # Only the likeliest few can be drawn, or as many more as the chain may mark down.
+        top_k = 1 if sampling.temp == 0 else sampling.top_k
+        self._contenders = top_k + len(suppressed) + (recent if penalty > 1 else 0)
+        if not top_k or penalty < 1:
+            self._contenders = vocab_size
+
+        if suppressed:
             biases = (api.llama_logit_bias * len(suppressed))(*((t, -math.inf) for t in suppressed))
             self._add(api.llama_sampler_init_logit_bias(vocab_size, len(biases), biases))
-        if sampling.penalty_repeat not in (0, 1):
-            penalty = sampling.penalty_repeat
+        if penalty != 1:
             self._add(api.llama_sampler_init_penalties(vocab_size, recent, penalty, 0, 0))
             for token in history[-recent:]:
                 api.llama_sampler_accept(self._chain, token)
@@ -64,7 +77,27 @@ class Sampler:
 
     def sample(self, row: int = -1) -> int:
         """Draw from a row of the last decode. The token counts as said."""
-        return int(api.llama_sampler_sample(self._chain, self._context.handle, row))
+        if not self._contenders < _GROUPS < self._context.model.vocab_size:
+            return int(api.llama_sampler_sample(self._chain, self._context.handle, row))
+        logits = self._context.logits_in_place(row)
+        shortlist = _likeliest(logits, self._contenders)
+        candidates = np.zeros(len(shortlist), _CANDIDATE)
+        candidates["id"], candidates["logit"] = shortlist, logits[shortlist]
+        pointer = candidates.ctypes.data_as(api.llama_token_data_p)
+        array = api.llama_token_data_array(pointer, len(candidates), -1, False)
+        api.llama_sampler_apply(self._chain, ctypes.byref(array))
+        token: int = array.data[array.selected].id
+        api.llama_sampler_accept(self._chain, token)
+        return token
 
     def _add(self, member: object) -> None:
         api.llama_sampler_chain_add(self._chain, member)
+
+
+def _likeliest(logits: NDArray[np.float32], count: int) -> NDArray[np.intp]:
+    """The `count` likeliest tokens and a few more, in two passes and with no sorting of them all.
+
+    If that many groups have a logit of at least some height, then so have that many tokens.
+    """
+    peaks = logits[: len(logits) // _GROUPS * _GROUPS].reshape(-1, _GROUPS).max(axis=0)
+    return np.flatnonzero(~(logits < np.partition(peaks, -count)[-count]))  # never none, if NaN

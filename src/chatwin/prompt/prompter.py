@@ -27,6 +27,9 @@ class Prompter:
         """The window at rest, its last reply closed."""
         return self.tokenizer.encode(self._opening(window).removesuffix(self._template.user_header))
 
+    def size(self, window: Window) -> int:
+        return len(self.history(window))
+
     def opening(self, window: Window, draft: str = "") -> list[int]:
         """The window and the start of a message that is still being written."""
         return self.tokenizer.encode(self._opening(window) + self.tokenizer.quote(draft))
@@ -35,7 +38,7 @@ class Prompter:
         """The tokens that the template adds after a reply."""
         answered = replace(window, role=None, exchanges=(Exchange("Hello", "Hello"),))
         asked = self.prompt(answered.emptied(), answered.exchanges[0])
-        return max(0, len(self.history(answered)) - len(asked) - 1)
+        return max(0, self.size(answered) - len(asked) - 1)
 
     def open_reasoning(self, window: Window, exchange: Exchange) -> reasoning.Dialect | None:
         return reasoning.opened_by(self._render(window, _as_asked(exchange)))

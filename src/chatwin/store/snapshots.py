@@ -64,9 +64,13 @@ def load(name: str, maker: str) -> "Contents | None":
 
 def delete(chat_id: str) -> None:
     """Roles go too: one of them may be this chat's, and nothing says which."""
-    for pattern in (f"{chat_name(chat_id)}*", role_name("*")):
-        for path in _folder().glob(pattern):
-            path.unlink(missing_ok=True)
+    for name in (chat_name(chat_id), role_name("")):
+        discard(name)
+
+
+def discard(name_start: str) -> None:
+    for path in _folder().glob(f"{name_start}*"):
+        path.unlink(missing_ok=True)
 
 
 def _keep_within(budget: int) -> None:

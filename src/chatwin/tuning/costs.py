@@ -10,6 +10,8 @@ _PATIENCE = 0.3  # seconds; after a batch this slow, the larger ones are worked 
 
 def batch_costs(context: Context) -> dict[int, float]:
     """By number of tokens. Takes an empty context and leaves it empty."""
+    if context.model.is_recurrent:  # it cannot take a wrong guess back, so it makes none
+        return {1: 1.0}
 
     def timed(size: int) -> float:
         began = time.perf_counter()

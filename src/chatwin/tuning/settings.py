@@ -8,8 +8,9 @@ from chatwin import files
 from chatwin.errors import UsageError
 from chatwin.llama import library
 from chatwin.llama.context import Context
+from chatwin.llama.header import Header
 from chatwin.llama.model import Model
-from chatwin.options import Options
+from chatwin.options import DEFAULT_CTX, Options
 from chatwin.store import memo
 from chatwin.tuning import hardware
 
@@ -33,6 +34,16 @@ class Settings:
 
     def context(self, model: Model, size: int) -> Context:
         return Context(model, size=size, threads=self.threads, batch=self.batch, flash=self.flash)
+
+
+def window_size(asked: int | None, header: Header, name: str) -> int:
+    trained = header.trained_length
+    if asked and trained and asked > trained:
+        raise UsageError(
+            f"ctx is {asked:,}, but {name} was trained on {trained:,} tokens and writes "
+            f"nonsense beyond them. Use --ctx {trained} or less."
+        )
+    return asked or min(DEFAULT_CTX, trained or DEFAULT_CTX)
 
 
 def choose(options: Options, model: Path, ctx: int) -> Settings:

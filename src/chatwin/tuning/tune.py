@@ -12,10 +12,10 @@ from chatwin.llama import library
 from chatwin.llama.context import Context, State
 from chatwin.llama.header import Header
 from chatwin.llama.model import Model
-from chatwin.options import DEFAULT_CTX, Options, spell
+from chatwin.options import Options, spell
 from chatwin.store import memo
 from chatwin.text import columns
-from chatwin.tuning.settings import Settings, by_rule, tuning_key
+from chatwin.tuning.settings import Settings, by_rule, tuning_key, window_size
 
 _ROUNDS = 3
 _CLEAR_WIN = 0.97  # of the rule's time, in every round
@@ -38,7 +38,7 @@ class _Timing:
 
 
 def tune(path: Path, options: Options, tell: Callable[[str], None]) -> str:
-    ctx = options.ctx or min(DEFAULT_CTX, Header.read(path).trained_length or DEFAULT_CTX)
+    ctx = window_size(options.ctx, Header.read(path), path.stem)
     rule = by_rule(replace(options, blas="auto"), ctx)
     trials: list[dict[str, Any]] = [{}, *_alternatives(rule)]
     depths = (0, max(0, min(_DEEPEST, ctx - _MESSAGE - _FILE - _WRITTEN)))
