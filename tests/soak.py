@@ -4,10 +4,12 @@ Each life is a child process, which checks the cache against the chat after ever
 what it is about to do and what it has finished. The parent holds the store to those reports.
 """
 
+import faulthandler
 import itertools
 import json
 import os
 import random
+import signal
 import statistics
 import subprocess
 import sys
@@ -32,6 +34,7 @@ COMMANDS = [
     *CHANGES_LAST * 3,
     *["/pin", "/pin A note.", "/context", "/stats", "/set temp 0", "/set temp 1"],
     *["/set ctx 400", "/set ctx 512", "/set slide-by 20%", "/system Be brief."],
+    *["/set max-tokens 12", "/set max-tokens 4", "/set repeat-penalty 1.2", "/set batch 32"],
     *["/set on-full reset", *["/set on-full slide"] * 3],
 ]
 
@@ -46,6 +49,7 @@ def live(model, seed):
         saved = Chats().read(None, Options(save=True))
     talk = Talk(model, saved, ctx=512, max_tokens=4, save=True, recall=True, threads=None)
     while True:
+        faulthandler.dump_traceback_later(120, exit=True)  # a hang becomes a crash
         message = " ".join(chance.choices(WORDS, k=chance.randint(1, 5))) + "?"
         line = chance.choice(COMMANDS) if chance.random() < 0.15 else message
         pins = [n for n, exchange in enumerate(talk.chat.exchanges, 1) if exchange.pinned]
@@ -85,7 +89,7 @@ def soak(model, turns, lives):
                     if len(figures) == goal:
                         time.sleep(chance.uniform(0, report["seconds"]))
                         child.kill()
-        assert child.returncode < 0, "it crashed"
+        assert child.returncode == -signal.SIGKILL, "it crashed"
         with closing(Chats()) as chats:
             stored = chats.read(None, Options()).chat.exchanges
         assert digest(stored[: step["sure"]]) == step["digest"], "a finished exchange was lost"
@@ -94,10 +98,15 @@ def soak(model, turns, lives):
 
 if __name__ == "__main__":
     count = int(sys.argv[1]) if len(sys.argv) > 1 else 2000
+    tenth = count // 10
     with tempfile.TemporaryDirectory() as scratch:
         os.environ.update(environment(Path(scratch)))
         measured = soak(catalog.obtain(SMALL_MODEL).path, count, lives=11)
-    for start in range(0, count, count // 10):
-        tenth = measured[start : start + count // 10]
-        seconds, memory = (statistics.median(t[key] for t in tenth) for key in ("seconds", "mb"))
-        print(f"from turn {start + 1}: {seconds:.3f} s a turn, {memory:.0f} MB")
+    seconds, memory = (
+        [statistics.median(t[key] for t in measured[n : n + tenth]) for n in range(0, count, tenth)]
+        for key in ("seconds", "mb")
+    )
+    for n, figures in enumerate(zip(seconds, memory, strict=True)):
+        print("from turn {}: {:.3f} s a turn, {:.0f} MB".format(n * tenth + 1, *figures))
+    assert memory[-1] - memory[5] < 20, "memory grew within the last life"
+    assert seconds[-1] < 1.5 * statistics.median(seconds[:5]), "turns grew slower"

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+WINDOW_FULL, INTERRUPTED = 3, 130  # the exit statuses of stops that are not errors
+
 
 class ChatwinError(Exception):
     status = 1

@@ -28,6 +28,13 @@ def test_a_new_subject_brings_nothing_back(message):
     assert recalled(message, [DOG]) == ()
 
 
+def test_saying_i_is_not_pointing_back():
+    code = "The run whose removal makes it a cache."
+    assert recalled("Make it firmer, and add that I will call on Friday.", [code]) == ()
+    assert recalled("tell me where I live", ["I live in Porto."]) == ("I live in Porto.",)
+    assert recalled("Praise my dog.", [DOG]) == (DOG,)
+
+
 def test_the_later_fact_wins():
     old, new = "My dentist appointment is on Monday.", "The dentist moved me to Friday."
     assert recalled("When is my dentist appointment?", [old, new]) == (new,)
@@ -71,6 +78,14 @@ def test_recalled_text_stays_text_and_is_not_the_users(tiny):
     assert of(events.Recalled, talk.do("What is my dog called?")) == [events.Recalled((fact,))]
     assert fact in talk.held and talk.cache.tokens.count(2) == 2 * len(talk.chat.visible)
     assert transcript.messages(talk.chat)[-2]["content"] == "What is my dog called?"
+
+
+def test_a_question_inside_a_file_is_not_the_users(tiny, tmp_path):
+    talk = forgetful(tiny)
+    (tmp_path / "quiz.txt").write_text("What is my dog called?\n```\n\nEnd.")
+    talk.do("/file quiz.txt")
+    assert not of(events.Recalled, talk.do("Translate it."))
+    assert of(events.Info, talk.do("/undo"))[0].text == "Took back “[quiz.txt] Translate it.”."
 
 
 @pytest.mark.parametrize("options", [{"recall": False}, {"on_full": "reset"}])

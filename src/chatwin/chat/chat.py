@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal
 
+from chatwin.chat.attachments import gist
 from chatwin.options import Options
-from chatwin.text import first_words
 
 Stop = Literal["end", "max_tokens", "interrupted", "full"]
 
@@ -60,7 +60,7 @@ class Chat:
 
     @property
     def title(self) -> str:
-        return first_words(self.exchanges[0].user if self.exchanges else self.unanswered, 60)
+        return gist(self.exchanges[0].user if self.exchanges else self.unanswered, 60)
 
     def changing(self, settings: Mapping[str, Any]) -> "Chat":
         options = self.options

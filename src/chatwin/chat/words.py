@@ -21,10 +21,9 @@ _FILLERS = frozenset(
     da do em eu meu minha onde os qual um uma
     """.split()  # noqa: SIM905
 )
-_FIRST_PERSON = re.compile(
-    r"\b(i|my|mine|we|our|mis?|yo|me llamo|nuestr[oa]s?|soy|tengo|mon|ma|mes|je|mein\w*|ich|meu"
-    r"|minha)\b"
-)
+_SPEAKER = re.compile(r"\b(i|we|yo|me llamo|soy|tengo|je|ich)\b")
+_SPEAKERS_OWN = re.compile(r"\b(my|mine|our|mis?|nuestr[oa]s?|mon|ma|mes|mein\w*|meu|minha)\b")
+_ASKING = re.compile(r"[?？]|\b(wh(at|en|ere|ich|o|y)|how|cual|cuando|donde|como|quien)\b")
 _ABOUT_THE_PAST = re.compile(
     r"\b(earlier|remember|remind|recall|mentioned|you (said|told)|dij(e|iste)|recuerdas)\b|\bme\?"
 )
@@ -49,11 +48,14 @@ def is_question(sentence: str) -> bool:
 
 
 def is_personal(text: str) -> bool:
-    return bool(_FIRST_PERSON.search(_folded(text)))
+    return any(pattern.search(_folded(text)) for pattern in (_SPEAKER, _SPEAKERS_OWN))
 
 
 def points_back(text: str) -> bool:
-    return is_personal(text) or bool(_ABOUT_THE_PAST.search(_folded(text)))
+    """A bare "I" does so only in a question: "say that I will call" tells of something new."""
+    folded = _folded(text)
+    asks_of_speaker = _SPEAKER.search(folded) and _ASKING.search(folded)
+    return bool(asks_of_speaker or _SPEAKERS_OWN.search(folded) or _ABOUT_THE_PAST.search(folded))
 
 
 def tells_of_a_change(text: str) -> bool:

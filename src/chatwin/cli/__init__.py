@@ -5,10 +5,8 @@ import os
 import sys
 
 from chatwin.cli.parser import build_parser
-from chatwin.errors import ChatwinError
+from chatwin.errors import INTERRUPTED, ChatwinError
 from chatwin.text import printable
-
-_INTERRUPTED = 130
 
 
 def main() -> int:
@@ -29,7 +27,7 @@ def main() -> int:
     except ChatwinError as error:
         return _fail(str(error), error.status)
     except KeyboardInterrupt:
-        return _INTERRUPTED
+        return INTERRUPTED
     except OSError as error:
         # Python flushes stdout as it exits, which must not fail a second time.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

@@ -61,7 +61,7 @@ def _start(arguments: argparse.Namespace, *, is_one_shot: bool, may_ask: bool) -
             )
     model = model_path(given.get("model", chat.options.model), may_ask=may_ask)
     given |= {"model": model} if "model" in given else {}
-    if not saved:
+    if not saved:  # a new chat has no old model, so a template from config.toml stays
         chat = replace(chat, options=replace(chat.options, model=model))
     chat = chat.changing(given)
     if chat.options.save is None and (saved or not is_one_shot):

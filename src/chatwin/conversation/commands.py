@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from chatwin import options, paths
 from chatwin.chat import transcript
+from chatwin.chat.attachments import gist
 from chatwin.conversation import events
 from chatwin.errors import ChatwinError, did_you_mean
 from chatwin.models import catalog
@@ -112,7 +113,7 @@ def _continue(conversation: "Conversation", _: str) -> None:
 
 @_command("/undo", "", "take back the last exchange")
 def _undo(conversation: "Conversation", _: str) -> str:
-    return f"Took back “{first_words(conversation.undo().user)}”."
+    return f"Took back “{gist(conversation.undo().user)}”."
 
 
 @_command("/edit", "[TEXT]", "change the last message, and have it answered again")
@@ -152,7 +153,7 @@ def _pin(conversation: "Conversation", note: str) -> str | None:
     if conversation.exit_status is not None:
         return None
     number = len(conversation.chat.exchanges)
-    return f"Pinned “{first_words(conversation.last.user)}”. /unpin {number} lets it go."
+    return f"Pinned “{gist(conversation.last.user)}”. /unpin {number} lets it go."
 
 
 @_command("/unpin", "N", "let a pin go, by its number in /context")

@@ -8,17 +8,16 @@ from typing import Any
 
 from chatwin.cache.kv import Pace
 from chatwin.chat import recall
+from chatwin.chat.attachments import Attachments, apart
 from chatwin.chat.chat import Chat, Exchange
 from chatwin.chat.passages import Passages
 from chatwin.conversation import admission, events, opening
-from chatwin.conversation.attachments import Attachments
 from chatwin.conversation.engine import Engine
 from chatwin.conversation.start import Start
 from chatwin.conversation.turn import Turn
-from chatwin.errors import ChatwinError
+from chatwin.errors import WINDOW_FULL, ChatwinError
 from chatwin.store.journal import Journal
 
-_FULL_STATUS = 3
 _RECALL_BUDGET = 200  # tokens, or an eighth of the window if that is less
 
 
@@ -185,7 +184,8 @@ class Conversation:
             return exchange
         engine, chat = self.engine, self.chat
         budget, size = min(_RECALL_BUDGET, engine.ctx // 8), engine.prompter.tokenizer.count
-        passages = recall.look_up(self.passages, chat, exchange.user, budget, size)
+        _, typed = apart(exchange.user)
+        passages = recall.look_up(self.passages, chat, typed, budget, size)
         helped = replace(exchange, recalled=passages)
         if not passages or admission.least_window(engine, chat, helped) + budget > engine.ctx:
             return exchange
@@ -203,7 +203,7 @@ class Conversation:
         if self.journal.holds(self.chat):
             advice = f"To go on: chatwin --resume {self.chat.id} --on-full slide"
         self.emit(events.Full(self.session.ctx, advice))
-        self.exit_status = _FULL_STATUS
+        self.exit_status = WINDOW_FULL
 
     # Changing the settings or the chat
 

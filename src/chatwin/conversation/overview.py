@@ -1,9 +1,9 @@
 """What /context reports."""
 
 from chatwin.chat import policy
+from chatwin.chat.attachments import gist
 from chatwin.conversation.events import Context, Share
 from chatwin.conversation.session import Session
-from chatwin.text import first_words
 
 
 def context(session: Session) -> Context:
@@ -25,7 +25,7 @@ def context(session: Session) -> Context:
     shares = tuple(
         Share(
             number=index + 1,
-            title=first_words(exchange.user, 80),
+            title=gist(exchange.user, 80),
             tokens=words[n] + each + (n < spare),
             pinned=exchange.pinned,
             goes_next=index not in staying,

@@ -8,13 +8,13 @@ from typing import Literal
 
 from chatwin.cache.kv import Pace
 from chatwin.chat import policy
+from chatwin.chat.attachments import gist
 from chatwin.chat.chat import Chat, Exchange, Window
 from chatwin.conversation.admission import TALK_ROOM
 from chatwin.conversation.engine import Engine
 from chatwin.conversation.events import Dropped, Emit, Info
 from chatwin.sequences import common_length
 from chatwin.store import memo, snapshots
-from chatwin.text import first_words
 
 _WORTH_A_SNAPSHOT = 0.1  # seconds of reading
 _LONG_ROLE = 2.0  # the same, for a role in a call that otherwise leaves nothing on disk
@@ -79,7 +79,7 @@ class Session:
         gone = [index for index in self.chat.visible if index not in staying]
         if not gone:
             return False
-        titles = tuple(first_words(self.chat.exchanges[index].user, 30) for index in gone)
+        titles = tuple(gist(self.chat.exchanges[index].user, 30) for index in gone)
         freed = self.size(self.chat) - self.size(shorter)
         if kind == "reset":
             self.cache.drop_shifted()

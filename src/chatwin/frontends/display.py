@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol, TextIO
 
+from chatwin.chat.attachments import gist
 from chatwin.conversation import events
 from chatwin.conversation.worker import Worker
 from chatwin.frontends import notices
 from chatwin.frontends.signals import on_ctrl_c
-from chatwin.text import first_words, printable
+from chatwin.text import printable
 
 if TYPE_CHECKING:  # rich is slow to import, and a script's call may never need it
     from chatwin.frontends.drawing.screen import Screen
@@ -130,12 +131,14 @@ class Display:
             case events.Reopened():
                 self.screen.notice(notices.wording(event) or "")
                 self._replay(event)
+            case events.Reply(stop="max_tokens") if self._interactive:
+                self.screen.notice(f"{notices.wording(event)} /continue carries on.")
             case _ if text := notices.wording(event):
                 self.screen.notice(text)
 
     def _replay(self, reopened: events.Reopened) -> None:
         for exchange in reopened.latest:
-            self.screen.say(f"\n> {first_words(exchange.user, 400)}", "bold")
+            self.screen.say(f"\n> {gist(exchange.user, 400)}", "bold")
             self.screen.markdown(exchange.reply)
         self.screen.say("")
 

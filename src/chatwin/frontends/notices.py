@@ -5,7 +5,7 @@ from chatwin.text import counted, first_words
 
 _MOST_TITLES = 2
 _STOPS = {
-    "max_tokens": "The reply reached --max-tokens. /continue carries on.",
+    "max_tokens": "The reply reached --max-tokens.",
     "interrupted": "Interrupted.",
     "full": "The reply filled the window and was stopped. --on-full slide lets it run on.",
 }

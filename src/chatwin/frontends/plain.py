@@ -5,10 +5,8 @@ import sys
 from chatwin import files
 from chatwin.conversation import commands
 from chatwin.conversation.worker import Worker
-from chatwin.errors import ChatwinError
+from chatwin.errors import INTERRUPTED, ChatwinError
 from chatwin.frontends.display import Display
-
-INTERRUPTED = 130
 
 
 def one_shot(worker: Worker, message: str) -> int:

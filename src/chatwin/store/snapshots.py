@@ -49,7 +49,7 @@ def load(name: str, maker: str) -> "Contents | None":
     from chatwin.cache.kv import Contents
 
     path = _folder() / name
-    with suppress(OSError, ValueError):
+    with suppress(OSError, ValueError, TypeError):
         with path.open("rb") as stream:
             data = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
         if data.read(_CHECKSUM_SIZE) != xxhash.xxh3_128_digest(memoryview(data)[_CHECKSUM_SIZE:]):
