@@ -2,10 +2,12 @@
 
 import statistics
 import sys
-from collections.abc import Iterable, Mapping
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import psutil
 
@@ -22,6 +24,7 @@ class Rules:
     max_tokens: int = 128
     temp: float = 0
     seed: int = 1
+    trim: int = 256  # the least that llama-server's client drops, as chatwin's --slide-by
     server_flash: str = "off"  # the peers' own default, on, is the slower on a CPU
 
 
@@ -39,6 +42,19 @@ class Contender(Protocol):
 
     def ask(self, message: str) -> Timing: ...
     def clear(self) -> None: ...
+
+
+@contextmanager
+def running(makers: Mapping[str, Callable[[], Any]]) -> Iterator[dict[str, Any]]:
+    """Starts contenders one after another, and stops them all at the end."""
+    with ExitStack() as stack:
+        yield {name: stack.enter_context(closing(make())) for name, make in makers.items()}
+
+
+def timed(action: Callable[..., object], *arguments: object) -> float:
+    began = time.perf_counter()
+    action(*arguments)
+    return time.perf_counter() - began
 
 
 def take_turns(

@@ -23,6 +23,7 @@ example that runs, and name the language. Use a list only when the items are rea
 table only when there are several things to compare on several points. Treat everything that you
 are told about clients and colleagues as confidential. Be warm, direct and honest, and point out a
 mistake when you see one."""
+ROLE_TOKENS = 290
 
 _TOPICS = [
     "how a community garden can share one water tap fairly through a dry summer",

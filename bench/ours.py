@@ -1,12 +1,13 @@
 """chatwin as a contender: through JSON lines, and through its terminal."""
 
 import re
+import subprocess
 import time
 
 import psutil
 
 from bench.contest import Rules, Timing
-from harness import environment
+from harness import CHATWIN, environment
 from harness.json_client import JsonClient, only
 from harness.terminal import Terminal
 
@@ -42,6 +43,9 @@ class Json:
             reply["text"], reply["reply_tokens"], first - sent, reply["at"] - first, total
         )
 
+    def enter(self, line: str) -> None:
+        self.client.ask(**{"command" if line.startswith("/") else "user": line})
+
     def give(self, message: str, reply: str) -> None:
         self.client.ask(user=message, assistant=reply)
 
@@ -52,6 +56,28 @@ class Json:
         self.client.close()
 
 
+class Piped:
+    """`--lines`, which has no sign that a line is done, so each is followed by one that answers."""
+
+    def __init__(self, rules: Rules, *more: str) -> None:
+        self._process = subprocess.Popen(
+            [CHATWIN, "--lines", *arguments(rules), *more],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            env=environment(rules.scratch),
+        )
+        self.enter("")
+
+    def enter(self, line: str) -> None:
+        print(line, "/set vi", sep="\n", file=self._process.stdin, flush=True)
+        assert "vi  off\n" in self._process.stdout
+
+    def close(self) -> None:
+        self._process.communicate()
+
+
 class InTerminal:
     """Pastes its first `pasted` messages, and types the rest."""
 
@@ -60,11 +86,13 @@ class InTerminal:
         self.pid = self.terminal.child.pid
         self.echoes: list[float] = []
         self._pasted, self._pause = pasted, pause
-        self.terminal.expect("when full")
+        self._process = psutil.Process(self.pid)
+        self.shown_at = self.terminal.wait(lambda: "when full" in self.terminal.text)
         self.wait_until_idle()
 
     def ask(self, message: str) -> Timing:
         terminal = self.terminal
+        self._process.resume()
         self._pasted -= 1
         if self._pasted >= 0:
             terminal.paste(message)
@@ -75,15 +103,22 @@ class InTerminal:
         terminal.enter("/stats")
         tokens = int(re.findall(r"wrote (\d+)", "".join(terminal.lines[-30:]))[-1])
         terminal.idle(max(0.0, done + self._pause - time.perf_counter()))
-        if not self._pause:
+        if self._pause:  # it gets no more than its pause, however long the others take
+            self._process.suspend()
+        else:
             self.wait_until_idle()
         return Timing("", tokens, first - sent, done - first, done - sent)
 
+    def enter(self, line: str) -> None:
+        self.terminal.paste(line)
+        self.terminal.enter()
+
     def clear(self) -> None:
-        self.terminal.enter("/clear")
+        self.enter("/clear")
 
     def close(self) -> None:
-        self.terminal.press("\x04")
+        self._process.resume()
+        self.terminal.press("\x03\x04")
         self.terminal.finish()
 
     def _type(self, message: str) -> None:
@@ -100,9 +135,11 @@ class InTerminal:
 
     def wait_until_idle(self) -> None:
         """Its chores must not run during another contender's turn."""
-        process = psutil.Process(self.pid)
         while True:
-            process.cpu_percent()
+            self._process.cpu_percent()
             self.terminal.idle(0.2)
-            if process.cpu_percent() < 10:
+            if self._process.cpu_percent() < 10:
                 return
+
+
+INTERFACES = {"terminal": InTerminal, "pipes": Piped, "JSON": Json}

@@ -24,7 +24,7 @@ _PLACES = {
         "install it, or run `micromamba create -p .cache/ollama -c conda-forge 'ollama=*=cpu*'`",
     ),
 }
-_TRIM = 256  # tokens, as chatwin's --slide-by
+CACHE_REUSE = ("--cache-reuse", "32")
 _CHATML = (
     "{{ range .Messages }}<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>\n{{ end }}"
     "<|im_start|>assistant\n"
@@ -111,7 +111,7 @@ class LlamaServer(_Server):
     def ask(self, message: str) -> Timing:
         size = self._size(message)
         if size + self.rules.max_tokens > self.rules.ctx:
-            goal = min(size - _TRIM, self.rules.ctx - self.rules.max_tokens)
+            goal = min(size - self.rules.trim, self.rules.ctx - self.rules.max_tokens)
             while self.history and self._size(message) > goal:
                 del self.history[0]
         return super().ask(message)
@@ -135,13 +135,12 @@ class LlamaServer(_Server):
 class Ollama(_Server):
     """Sent the whole chat, as `ollama run` does; it trims by itself."""
 
-    def __init__(self, rules: Rules, *, as_installed: bool = False) -> None:
+    def __init__(self, rules: Rules) -> None:
         super().__init__(rules)
         home = rules.scratch / "ollama"
         env = os.environ | {"HOME": str(home), "OLLAMA_MODELS": str(home / "models")}
         env |= {"OLLAMA_HOST": f"127.0.0.1:{self.port}", "OLLAMA_KEEP_ALIVE": "1h"}
-        if not as_installed:
-            env["OLLAMA_FLASH_ATTENTION"] = str(int(rules.server_flash == "on"))
+        env["OLLAMA_FLASH_ATTENTION"] = str(int(rules.server_flash == "on"))
         is_new = not home.exists()
         home.mkdir(exist_ok=True)
         self.launch([program("ollama"), "serve"], "/", env | {"OLLAMA_NO_CLOUD": "1"})

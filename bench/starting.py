@@ -6,11 +6,12 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from itertools import cycle
 from unittest import mock
 
 from bench import inputs, ours
-from bench.contest import Rules, report, verdict
+from bench.contest import Rules, report, timed, verdict
 from bench.peers import LlamaServer, Ollama
 from chatwin.chat.chat import Chat, Exchange
 from chatwin.options import Options
@@ -88,14 +89,11 @@ def chores(rules: Rules) -> None:
     with mock.patch.dict("os.environ", env), closing(Chats()) as chats:
         for _ in range(10_000):
             chat = Chat(Options(), exchanges=tuple(Exchange(*next(exchanges)) for _ in range(2)))
-            began = time.perf_counter()
-            chats.write(chat, None)
-            writes.append(time.perf_counter() - began)
+            writes.append(timed(chats.write, chat, None))
 
     def command(*arguments: str) -> float:
-        began = time.perf_counter()
-        subprocess.run([CHATWIN, *arguments], env=env, check=True, stdout=subprocess.DEVNULL)
-        return time.perf_counter() - began
+        run = partial(subprocess.run, env=env, check=True, stdout=subprocess.DEVNULL)
+        return timed(run, [CHATWIN, *arguments])
 
     def first_key() -> float:
         began = time.perf_counter()

@@ -1,41 +1,54 @@
-"""A short comparison in a window filled beforehand, for other models, quantisations and windows."""
+"""A short comparison in a window filled beforehand, for another quantisation, window or model."""
 
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from itertools import cycle
 
-from bench import inputs, ours
-from bench.contest import Rules, mean_wait, rate, report, take_turns
-from bench.peers import LlamaServer, Ollama
-from chatwin.models import catalog
+from bench import inputs, ours, writing
+from bench.contest import Rules, mean_wait, rate, report, running, take_turns
+from bench.peers import CACHE_REUSE, LlamaServer
+from chatwin.models import catalog, names
 
 _SECOND_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-_TURNS = slice(11, 15)  # the first that find the window full in the 20-turn chat
+_WARM_UP, _TURNS = slice(9, 11), slice(11, 15)  # the first in a full window in the 20-turn chat
 
 
-def full_window(rules: Rules, *, with_ollama: bool = False) -> None:
-    rules = replace(rules, role=inputs.ROLE, max_tokens=min(96, rules.max_tokens))
-    with ExitStack() as stack:
-        chatwin = stack.enter_context(closing(ours.Json(rules)))
-        server = stack.enter_context(closing(LlamaServer(rules, "--cache-reuse", "32")))
-        contenders = {"chatwin": chatwin, "llama-server --cache-reuse": server}
-        if with_ollama:
-            contenders["ollama, flash attention off"] = stack.enter_context(closing(Ollama(rules)))
-        most_used = 0
-        for message, reply in cycle(inputs.exchanges()):
-            for contender in contenders.values():
-                contender.give(message, reply[:200])
-            if (used := chatwin.client.ready["used"]) < most_used:  # it has slid
-                break
-            most_used = used
-        take_turns(contenders, inputs.turns()[_TURNS.start - 2 : _TURNS.start])  # peers fill up
-        timings = take_turns(contenders, inputs.turns()[_TURNS])
-    rows = [(name, f"{mean_wait(t):.2f} s", f"{rate(t):.1f}") for name, t in timings.items()]
-    report(f"Four turns in a full window of {rules.ctx:,}", [("", "WAIT", "TOKENS/S"), *rows])
+def q4(rules: Rules) -> None:
+    rules = replace(rules, model=catalog.obtain(f"{names.STARTER}:Q4_0").path)
+    _full_window(replace(rules, max_tokens=96))
+    writing.two_edits(rules)
+
+
+def wide_window(rules: Rules) -> None:
+    _full_window(replace(rules, ctx=4096, max_tokens=64))
 
 
 def second_model(rules: Rules) -> None:
     """In a smaller window, as this model reads five times slower."""
-    model = catalog.obtain(_SECOND_MODEL)
-    print(f"Now {model.name}")
-    full_window(replace(rules, model=model.path, ctx=768, max_tokens=32))
+    rules = replace(rules, model=catalog.obtain(_SECOND_MODEL).path, ctx=768)
+    _full_window(replace(rules, max_tokens=32))
+    writing.two_edits(replace(rules, max_tokens=96))
+
+
+def _full_window(rules: Rules) -> None:
+    rules, given = replace(rules, role=inputs.ROLE), []
+    with closing(ours.Json(rules)) as filler:
+        for message, reply in cycle(inputs.exchanges()):
+            used = filler.client.ready["used"]
+            given.append((message, reply[:200]))
+            filler.give(*given[-1])
+            if filler.client.ready["used"] < used:  # it has slid
+                break
+    makers = {
+        "chatwin, typed": partial(ours.InTerminal, rules, "--continue", pasted=2),
+        "chatwin, sent at once": partial(ours.Json, rules, "--continue"),
+        "llama-server --cache-reuse": partial(LlamaServer, rules, *CACHE_REUSE),
+    }
+    with running(makers) as contenders:
+        contenders["llama-server --cache-reuse"].history += given
+        take_turns(contenders, inputs.turns()[_WARM_UP])
+        timings = take_turns(contenders, inputs.turns()[_TURNS])
+    rows = [(name, f"{mean_wait(t):.3f} s", f"{rate(t):.1f}") for name, t in timings.items()]
+    title = f"Four turns of {rules.model.stem} in a full window of {rules.ctx:,}"
+    report(title, [("", "WAIT", "TOKENS/S"), *rows])

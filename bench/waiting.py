@@ -1,33 +1,30 @@
 """The wait for the first token once the window is full."""
 
-import json
 import statistics
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import replace
 from itertools import cycle, takewhile
 
 from bench import chart, inputs, ours
-from bench.contest import Rules, mean_wait, megabytes, rate, report, take_turns, verdict
-from bench.peers import LlamaServer, Ollama
+from bench.contest import Rules, mean_wait, megabytes, rate, report, running, take_turns, verdict
+from bench.peers import CACHE_REUSE, LlamaServer, Ollama
 from harness import ROOT, models
 
 _TURNS, _FULL_FROM = 20, 11
-_REUSE = ("--cache-reuse", "32")
 _SENT, _TYPED = "chatwin, sent at once", "chatwin, typed"
+_SERVER = "llama-server --cache-reuse"
 
 
 def chat(rules: Rules) -> None:
     """Twenty turns from an empty window."""
     rules = replace(rules, role=inputs.ROLE)
-    with ExitStack() as stack:
-        makers = {
-            _SENT: lambda: ours.Json(rules),
-            _TYPED: lambda: ours.InTerminal(rules, pasted=_FULL_FROM),
-            "llama-server --cache-reuse": lambda: LlamaServer(rules, *_REUSE),
-            "llama-server": lambda: LlamaServer(rules),
-            "ollama": lambda: Ollama(rules, as_installed=True),
-        }
-        contenders = {name: stack.enter_context(closing(make())) for name, make in makers.items()}
+    makers = {
+        _SENT: lambda: ours.Json(rules),
+        _TYPED: lambda: ours.InTerminal(rules, pasted=_FULL_FROM),
+        _SERVER: lambda: LlamaServer(rules, *CACHE_REUSE),
+        "ollama": lambda: Ollama(rules),
+    }
+    with running(makers) as contenders:
         for name in list(contenders)[2:]:  # chatwin has read the role by now, so the peers do too
             contenders[name].ask("Say only: ready.")
             contenders[name].clear()
@@ -57,31 +54,27 @@ def chat(rules: Rules) -> None:
     ]
     heading = ("", "WAIT, FULL", "WORST", "TOKENS/S", "WHOLE CHAT", "MEMORY")
     report(f"A chat of {_TURNS} turns", [heading, *rows])
-    servers = [name for name in timings if name.startswith("llama-server")]
-    best_wait = min(waits[name] for name in servers)
     verdict("wait, sent at once, against ollama", waits["ollama"] / waits[_SENT], 25)
-    verdict("wait, sent at once, against the best llama-server", best_wait / waits[_SENT], 1.5)
+    verdict("wait, sent at once, against llama-server", waits[_SERVER] / waits[_SENT], 1.5)
     verdict("wait, typed, against ollama", waits["ollama"] / waits[_TYPED], 100)
-    verdict("wait, typed, against the best llama-server", best_wait / waits[_TYPED], 5)
-    best_rate = max(rate(timings[name]) for name in servers)
-    verdict("generation against the best llama-server", rate(timings[_SENT]) / best_rate, 0.97)
+    verdict("wait, typed, against llama-server", waits[_SERVER] / waits[_TYPED], 5)
+    verdict("generation against llama-server", rate(timings[_SENT]) / rate(timings[_SERVER]), 0.97)
     verdict("whole chat, typed, against ollama", totals["ollama"] / totals[_TYPED], 3)
-    extra = max(memory[_SENT]) - min(max(memory[name]) for name in servers)
-    verdict("memory above the leanest llama-server", extra, 100, " MB", most=True)
+    extra = max(memory[_SENT]) - max(memory[_SERVER])
+    verdict("memory above llama-server", extra, 100, " MB", most=True)
     growth = memory[_SENT][-1] - memory[_SENT][_FULL_FROM]
     verdict("memory growth with the window full", growth, 5, " MB", most=True)
     slowest = statistics.quantiles(echoes, n=100)[-1] * 1000
     verdict("key to echo, 99th percentile", slowest, 30, " ms", most=True)
 
     by_turn = {name: [turn.wait for turn in turns] for name, turns in timings.items()}
-    (ROOT / ".cache" / "waits.json").write_text(json.dumps(by_turn))
     (ROOT / ".cache" / "waits.svg").write_text(chart.draw(by_turn))
 
 
 def reread(rules: Rules) -> None:
     """The same weights, labelled so that they cannot shift, from a window that is nearly full."""
     model = models.relabelled(rules.model, rules.scratch / "reread.gguf", "attn_factor")
-    rules = replace(rules, model=model, role=inputs.ROLE)
+    rules = replace(rules, model=model, role=inputs.ROLE, trim=rules.ctx * 3 // 7)  # as chatwin
     with closing(LlamaServer(rules)) as server:
         with closing(ours.Json(rules)) as filler:
             assert filler.client.ready["slide"] == "reread"

@@ -1,12 +1,12 @@
 """Generation speed: on edits, where a reply repeats its message, and on free chat."""
 
 import math
-from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 
 from bench import inputs, ours
-from bench.contest import Rules, Timing, rate, report, take_turns, verdict
-from bench.peers import LlamaServer
+from bench.contest import Rules, Timing, rate, report, running, take_turns, verdict
+from bench.peers import CACHE_REUSE, LlamaServer
 
 _SPEC_TYPES = ("ngram-simple", "ngram-mod", "ngram-map-k")
 _RUN = 4  # words in a row that count as copied
@@ -41,12 +41,12 @@ def edits(rules: Rules) -> None:
 def free_chat(rules: Rules) -> None:
     rules = replace(rules, temp=0.8)
     messages = [first for first, _ in inputs.questions().values()]
-    with (
-        closing(ours.InTerminal(rules, pasted=math.inf)) as usual,
-        closing(ours.InTerminal(rules, "--no-speculate", pasted=math.inf)) as plain,
-        closing(LlamaServer(rules)) as server,
-    ):
-        contenders = {"chatwin": usual, "--no-speculate": plain, "llama-server": server}
+    makers = {
+        "chatwin": partial(ours.InTerminal, rules, pasted=math.inf),
+        "--no-speculate": partial(ours.InTerminal, rules, "--no-speculate", pasted=math.inf),
+        "llama-server": partial(LlamaServer, rules),
+    }
+    with running(makers) as contenders:
         timings = take_turns(contenders, messages[1 :: max(1, len(messages) // 8)][:8], fresh=True)
     rates = {name: rate(turns) for name, turns in timings.items()}
     rows = [(name, f"{figure:.1f}") for name, figure in rates.items()]
@@ -57,12 +57,33 @@ def free_chat(rules: Rules) -> None:
     verdict("the worst prompt against --no-speculate", worst, 0.9)
 
 
+def two_edits(rules: Rules) -> None:
+    timings = _edit_rounds(rules, inputs.edits(2, skip=_TUNED_ON), ("ngram-simple",))
+    fair = _without_loops(timings)
+    rows = [(name, f"{rate(t[n] for n in fair):.1f}") for name, t in timings.items() if fair]
+    report(f"Edits ({len(fair)})", [("", "TOKENS/S"), *rows])
+
+
+def after_a_large_slide(rules: Rules) -> None:
+    """A pasted file leaves the window, and what stays lies at the far end of the cache."""
+    rules = replace(rules, max_tokens=96)
+    makers = {
+        "chatwin": partial(ours.Json, rules, "--no-speculate"),
+        "llama-server --cache-reuse": partial(LlamaServer, rules, *CACHE_REUSE),
+    }
+    file = "\n\n".join([inputs.ROLE] * (rules.ctx * 3 // 4 // inputs.ROLE_TOKENS))
+    with running(makers) as contenders:
+        for contender in contenders.values():
+            contender.give(file, "I have read it.")
+        timings = take_turns(contenders, inputs.turns()[:7])
+    rows = [(name, f"{rate(t[:1]):.1f}", f"{rate(t[-2:]):.1f}") for name, t in timings.items()]
+    report("Tokens a second", [("", "WITH THE FILE", "ONCE IT HAS LEFT"), *rows])
+
+
 def _edit_rounds(rules: Rules, messages: list[str], kinds: tuple[str, ...]) -> dict:
-    with ExitStack() as stack:
-        contenders = {"chatwin": stack.enter_context(closing(ours.Json(rules)))}
-        flags = {"llama-server": [], **{kind: ["--spec-type", kind] for kind in kinds}}
-        for name, more in flags.items():
-            contenders[name] = stack.enter_context(closing(LlamaServer(rules, *more)))
+    makers = {"chatwin": partial(ours.Json, rules), "llama-server": partial(LlamaServer, rules)}
+    makers |= {kind: partial(LlamaServer, rules, "--spec-type", kind) for kind in kinds}
+    with running(makers) as contenders:
         return take_turns(contenders, messages, fresh=True)
 
 

@@ -88,9 +88,11 @@ def tiny(
     *,
     seed: int = 0,
     layers: int = _LAYERS,
+    words: int = 0,
+    ends_turns: bool = True,
     extra: dict | None = None,
 ) -> Path:
-    """A model with one token for each byte. It writes printable ASCII, and seldom stops."""
+    """A token for each byte, and `words` more. It writes printable ASCII, and seldom stops."""
     architecture, own, blocks = KINDS[kind]
     shape = {
         "context_length": 8192,
@@ -102,15 +104,16 @@ def tiny(
         "attention.layer_norm_rms_epsilon": 1e-5,
     }
     tokens = [*_MARKERS, *(f"<0x{byte:02X}>" for byte in range(256)), "▁"]
+    tokens += (f"▁w{number}" for number in range(words))
     types = [gguf.TokenType.CONTROL] * len(_MARKERS) + [gguf.TokenType.BYTE] * 256
     unprintable = [len(_MARKERS) + byte for byte in range(256) if not 32 < byte < 127]
     metadata = {f"{architecture}.{key}": value for key, value in (shape | own).items()} | {
         "tokenizer.ggml.model": "llama",
         "tokenizer.ggml.tokens": tokens,
-        "tokenizer.ggml.token_type": [*map(int, types), 1],
+        "tokenizer.ggml.token_type": [*map(int, types), *[1] * (1 + words)],
         "tokenizer.ggml.scores": [0.0] * len(tokens),
         "tokenizer.ggml.add_space_prefix": False,
-        "tokenizer.ggml.suppress_tokens": [0, 1, 3, *unprintable],
+        "tokenizer.ggml.suppress_tokens": [0, 1, 3, *[2] * (not ends_turns), *unprintable],
         "tokenizer.chat_template": CHATML,
     }
     final_norm = "token_embd_norm" if kind == "hybrid" else "output_norm"
