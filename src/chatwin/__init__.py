@@ -1,3 +1,3 @@
 """A terminal chat for local language models that never runs out of context."""
 
-__version__ = "0.1.0"
+__version__ = "1.0.0"
