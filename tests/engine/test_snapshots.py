@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from chatwin import paths
-from chatwin.conversation import events, read_ahead, session
+from chatwin.conversation import events, keeping, read_ahead
 from chatwin.llama.context import Context
 from chatwin.store.chats import Chats
 from harness import models
@@ -14,7 +14,7 @@ from tests.talk import Talk, of, reply_in
 
 @pytest.fixture(autouse=True)
 def snapshot_everything(monkeypatch):
-    monkeypatch.setattr(session, "_WORTH_A_SNAPSHOT", 0)
+    monkeypatch.setattr(keeping, "_WORTH_A_SNAPSHOT", 0)
 
 
 def snapshots(kind=""):
@@ -73,7 +73,7 @@ def test_a_damaged_snapshot_is_read_again_from_the_text(tiny, monkeypatch):
     whole = path.read_bytes()
     places = [0, 5, 16, 30, 200, len(whole) - 1, *chance.sample(range(len(whole)), 3)]
     flipped = [whole[:n] + bytes([whole[n] ^ 1 << n % 8]) + whole[n + 1 :] for n in places]
-    monkeypatch.setattr(session, "_WORTH_A_SNAPSHOT", 99)
+    monkeypatch.setattr(keeping, "_WORTH_A_SNAPSHOT", 99)
     monkeypatch.delattr(Context, "load")  # none may get as far as llama.cpp
     for damaged in [*flipped, *(whole[:n] for n in places[::2])]:
         path.write_bytes(damaged)
@@ -104,7 +104,7 @@ def test_the_least_recently_used_go_first(tiny):
 
 
 def test_what_is_quick_to_read_gets_no_snapshot(tiny, monkeypatch):
-    monkeypatch.setattr(session, "_WORTH_A_SNAPSHOT", 60)
+    monkeypatch.setattr(keeping, "_WORTH_A_SNAPSHOT", 60)
     left_chat(tiny)
     assert not snapshots()
 

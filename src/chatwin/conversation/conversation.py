@@ -11,7 +11,7 @@ from chatwin.chat import recall
 from chatwin.chat.attachments import Attachments, apart
 from chatwin.chat.chat import Chat, Exchange
 from chatwin.chat.passages import Passages
-from chatwin.conversation import admission, events, opening
+from chatwin.conversation import admission, events, keeping, opening
 from chatwin.conversation.engine import Engine
 from chatwin.conversation.start import Start
 from chatwin.conversation.turn import Turn
@@ -124,7 +124,7 @@ class Conversation:
     def undo(self) -> Exchange:
         undone = self.last
         self._commit(self.chat.without_last())
-        self.session.discard_snapshot()
+        keeping.discard_chat(self.chat)
         return undone
 
     def attach(self, path: Path) -> int:
@@ -174,7 +174,7 @@ class Conversation:
             written = self._answer(self._with_recall(exchange) if is_new else exchange, began)
         finally:
             if written:
-                self.session.discard_snapshot()
+                keeping.discard_chat(self.chat)
             else:
                 self.session.chat = whole
         return written
@@ -234,7 +234,9 @@ class Conversation:
 
     def _snapshot(self) -> None:
         if self.journal.holds(self.chat):
-            self.session.snapshot_chat()
+            self.session.shed_draft()
+            if len(self.engine.cache.tokens) > self.session.role_tokens:
+                keeping.keep_chat(self.engine, self.chat)
 
     def _commit(self, chat: Chat) -> None:
         self.session.chat = chat

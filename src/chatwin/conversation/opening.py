@@ -4,11 +4,10 @@ from dataclasses import replace
 
 from chatwin.chat import policy
 from chatwin.chat.chat import Chat
-from chatwin.conversation import admission, engine
+from chatwin.conversation import admission, engine, keeping
 from chatwin.conversation.events import Emit, Reopened, Returned
 from chatwin.conversation.session import Session
 from chatwin.options import DEFAULT_CTX
-from chatwin.store import snapshots
 
 _EXCHANGES_SHOWN = 2
 
@@ -22,7 +21,7 @@ def new(chat: Chat, old: Session | None, emit: Emit) -> Session:
 def reopened(chat: Chat, as_saved: Chat, old: Session | None, emit: Emit) -> Session:
     session = new(chat, old, emit)
     emit(Reopened(chat.id, len(chat.exchanges), chat.exchanges[-_EXCHANGES_SHOWN:]))
-    session.restore(snapshots.chat_name(chat.id))
+    keeping.restore_chat(session.engine, chat)
     _resize(session, as_saved.options.ctx or DEFAULT_CTX)
     if chat.unanswered:
         emit(Returned(chat.unanswered))

@@ -1,7 +1,6 @@
 """A chat on an engine: how large its window is, making room in it, and reading it."""
 
 import time
-from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 from typing import Literal
@@ -10,14 +9,12 @@ from chatwin.cache.kv import Pace
 from chatwin.chat import policy
 from chatwin.chat.attachments import gist
 from chatwin.chat.chat import Chat, Exchange, Window
+from chatwin.conversation import keeping
 from chatwin.conversation.admission import TALK_ROOM
 from chatwin.conversation.engine import Engine
 from chatwin.conversation.events import Dropped, Emit, Info
 from chatwin.sequences import common_length
-from chatwin.store import memo, snapshots
 
-_WORTH_A_SNAPSHOT = 0.1  # seconds of reading
-_LONG_ROLE = 2.0  # the same, for a role in a call that otherwise leaves nothing on disk
 _PLACEHOLDER = Exchange("\u2042", "\u2042")
 
 
@@ -115,8 +112,7 @@ class Session:
 
     def _read_role(self, target: list[int], role_end: int, pace: Pace) -> bool:
         role = target[:role_end]
-        name = snapshots.role_name(memo.digest(self.engine.maker, role))
-        if self.restore(name) and not self.cache.missing(role):
+        if keeping.restore_role(self.engine, role):
             return True
         rest = len(target) - role_end
         overall = replace(pace, progress=lambda done, total: pace.progress(done, total + rest))
@@ -124,7 +120,7 @@ class Session:
         done = self.cache.sync(role, overall)
         self._role_seconds += time.perf_counter() - began
         if done:
-            self._snapshot(name, self._role_seconds)
+            keeping.keep_role(self.engine, self.chat.options, role, self._role_seconds)
             self._role_seconds = 0.0
         return done
 
@@ -132,13 +128,6 @@ class Session:
         """How much of `target` the template will leave alone once another exchange follows."""
         longer = replace(window, exchanges=(*window.exchanges, _PLACEHOLDER))
         return min(common_length(self.prompter.history(w), target) for w in (window, longer))
-
-    # Snapshots
-
-    def restore(self, name: str) -> bool:
-        if contents := snapshots.load(name, self.engine.maker):
-            self.cache.adopt(contents)
-        return bool(contents)
 
     def take_over(self, old: "Session") -> None:
         """Carry what `old` has read of the same chat into a new context, if that can use it."""
@@ -155,22 +144,3 @@ class Session:
         """Rewind to the end of the window, past whatever was read ahead or undone."""
         history = self.prompter.history(self.chat.window)
         self.cache.rewind(self.cache.size_for(history) - self.cache.missing(history))
-
-    def snapshot_chat(self) -> None:
-        self.shed_draft()
-        beyond_role = len(self.cache.tokens) - self.role_tokens
-        if beyond_role > 0:
-            seconds = self.cache.seconds_to_read(len(self.cache.tokens))
-            self._snapshot(snapshots.chat_name(self.chat.id), seconds)
-
-    def discard_snapshot(self) -> None:
-        """It holds text that has since been taken back."""
-        with suppress(OSError):
-            snapshots.discard(snapshots.chat_name(self.chat.id))
-
-    def _snapshot(self, name: str, seconds_to_read: float) -> None:
-        options = self.chat.options
-        least = _LONG_ROLE if options.system and not options.save else _WORTH_A_SNAPSHOT
-        if options.save is not False and seconds_to_read > least:
-            budget = options.snapshot_mb * 1024**2
-            snapshots.save(name, self.engine.maker, self.cache.export(), budget)

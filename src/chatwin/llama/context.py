@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from chatwin.llama.library import api, failure, forget_errors, use_blas
+from chatwin.llama.library import api, failure, forget_errors, return_freed_memory, use_blas
 from chatwin.llama.model import Model
 
 MAX_OUTPUTS = 32  # rows of logits in one decode; asking for more aborts the process
@@ -117,3 +117,4 @@ def _pointer(state: State) -> object:
 
 def _free(handle: int, _model_that_must_outlive_it: Model) -> None:
     api.llama_free(handle)
+    return_freed_memory()

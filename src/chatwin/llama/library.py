@@ -82,6 +82,12 @@ def use_blas(wanted: bool) -> None:
         (_register if wanted else _unload)(_blas)
 
 
+def return_freed_memory() -> None:
+    """glibc keeps freed blocks of up to 32 MB, so each old context would stay resident."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
+
+
 def quantize(source: Path, target: Path, quant: str) -> None:
     params = api.llama_model_quantize_default_params()
     params.ftype = getattr(api, f"LLAMA_FTYPE_{'ALL' if quant == 'F32' else 'MOSTLY'}_{quant}")

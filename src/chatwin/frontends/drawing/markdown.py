@@ -11,7 +11,7 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING
 
 from chatwin.frontends.drawing import inline, table
-from chatwin.frontends.drawing.pen import IDEOGRAPHS, Pen, Run
+from chatwin.frontends.drawing.pen import IDEOGRAPH, Pen, Run
 
 if TYPE_CHECKING:
     from chatwin.frontends.drawing.code import Highlighter
@@ -21,7 +21,6 @@ _WHOLE_LINE = re.compile(r"\s*(```|~~~|\|)")
 _FENCE = re.compile(r"(\s*)(`{3,}|~{3,})\s*([^`]*)")
 _RULE = re.compile(r"\s*([-*_])(\s*\1){2,}\s*")
 _LEAD = re.compile(r"(\s*)((?:> )*)(?:(\s*)([-*+]|\d{1,9}[.)]) +|(#{1,6}) +)?")
-_IDEOGRAPH = re.compile(f"[{IDEOGRAPHS}]")
 _LONGEST_HELD = 240  # characters; markup that is still open after these is only text
 
 
@@ -160,7 +159,7 @@ class MarkdownStream:
     def _take_prose(self, character: str) -> None:
         is_long = len(self._held) >= _LONGEST_HELD
         ends_word = character.isspace() or (
-            _IDEOGRAPH.match(character) and self._held[-1:] not in inline.MARKUP
+            IDEOGRAPH.match(character) and self._held[-1:] not in inline.MARKUP
         )
         if len(self._held) >= 4 * _LONGEST_HELD or (ends_word and (is_long or not self._is_open)):
             self._settle(force=is_long)

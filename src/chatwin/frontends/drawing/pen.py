@@ -17,9 +17,9 @@ from rich.style import Style
 Run = tuple[str, str]  # text, and its style in rich's words
 
 # Chinese and Japanese may wrap before any of these.
-IDEOGRAPHS = "\u3041-\u30fa\u3400-\u9fff"
-_PIECES = re.compile(rf"\s+|[{IDEOGRAPHS}]?[^\s{IDEOGRAPHS}]*")
-_IDEOGRAPH = re.compile(f"[{IDEOGRAPHS}]")
+_IDEOGRAPHS = "\u3041-\u30fa\u3400-\u9fff"
+_PIECES = re.compile(rf"\s+|[{_IDEOGRAPHS}]?[^\s{_IDEOGRAPHS}]*")
+IDEOGRAPH = re.compile(f"[{_IDEOGRAPHS}]")
 
 
 class Pen:
@@ -96,7 +96,7 @@ def _words(runs: Sequence[Run]) -> Iterator[list[Run]]:
     word: list[Run] = []
     for text, style in runs:
         for piece in filter(None, _PIECES.findall(text)):
-            if word and (piece.isspace() or word[-1][0].isspace() or _IDEOGRAPH.match(piece)):
+            if word and (piece.isspace() or word[-1][0].isspace() or IDEOGRAPH.match(piece)):
                 yield word
                 word = []
             word.append((piece, style))

@@ -1,0 +1,82 @@
+"""Telling a command from a message, and finding what runs it."""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from chatwin.conversation import events
+from chatwin.errors import ChatwinError, did_you_mean
+from chatwin.text import first_words
+
+if TYPE_CHECKING:  # the editor lists the commands before llama.cpp has loaded
+    from chatwin.conversation.conversation import Conversation
+
+Handler = Callable[["Conversation", str], str | None]
+Request = Callable[["Conversation"], None]
+
+_COMMAND = re.compile(r"(/(?:[A-Za-z][\w-]*|\?))(?:\s+(.*))?", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Command:
+    names: list[str]
+    argument: str
+    summary: str
+    run: Handler
+    prepare: Callable[[str], str]  # runs first, on the caller's thread, where Ctrl-C can stop it
+
+    @property
+    def usage(self) -> str:
+        return f"{self.names[0]} {self.argument}".strip()
+
+    @property
+    def description(self) -> str:
+        aliases = ", ".join(self.names[1:])
+        return f"{self.summary} (also {aliases})" if aliases else self.summary
+
+
+COMMANDS: list[Command] = []
+
+
+def named(name: str) -> Command | None:
+    return next((command for command in COMMANDS if name.lower() in command.names), None)
+
+
+def is_command(line: str) -> bool:
+    """Not so for a message that starts with a path, or a paste that starts with a command."""
+    if not (found := _COMMAND.fullmatch(line.strip())):
+        return False
+    command = named(found[1])
+    if "\n" in found[0]:
+        return command is not None and "TEXT" in command.argument
+    return command is not None or not os.path.lexists(found[1])
+
+
+def request(line: str) -> Request:
+    found = _COMMAND.fullmatch(line.strip())
+    name, argument = (found[1], found[2] or "") if found else (first_words(line), "")
+    if not (command := named(name)):
+        hint = did_you_mean(name, (name for known in COMMANDS for name in known.names))
+        raise ChatwinError(f"There is no command {name}.{hint or ' /help lists them.'}")
+    is_optional = command.argument.startswith("[")
+    if not is_optional and bool(argument) != bool(command.argument):
+        raise ChatwinError(f"Use it like this: {command.usage}")
+    argument = argument and command.prepare(argument)
+
+    def run(conversation: "Conversation") -> None:
+        if answer := command.run(conversation, argument):
+            conversation.emit(events.Info(answer))
+
+    return run
+
+
+def registered(
+    names: str, argument: str, summary: str, prepare: Callable[[str], str] = str
+) -> Callable[[Handler], Handler]:
+    def register(run: Handler) -> Handler:
+        COMMANDS.append(Command(names.split(), argument, summary, run, prepare))
+        return run
+
+    return register

@@ -1,0 +1,50 @@
+"""Which caches are kept on disk as snapshots, and under what names."""
+
+from contextlib import suppress
+
+from chatwin.chat.chat import Chat
+from chatwin.conversation.engine import Engine
+from chatwin.options import Options
+from chatwin.store import memo, snapshots
+
+_WORTH_A_SNAPSHOT = 0.1  # seconds of reading
+_LONG_ROLE = 2.0  # the same, for a role in a call that otherwise leaves nothing on disk
+
+
+def keep_role(engine: Engine, options: Options, role: list[int], seconds_read: float) -> None:
+    if seconds_read > (_LONG_ROLE if options.system and not options.save else _WORTH_A_SNAPSHOT):
+        _keep(engine, options, _role_name(engine, role))
+
+
+def restore_role(engine: Engine, role: list[int]) -> bool:
+    _restore(engine, _role_name(engine, role))
+    return not engine.cache.missing(role)
+
+
+def keep_chat(engine: Engine, chat: Chat) -> None:
+    if engine.cache.seconds_to_read(len(engine.cache.tokens)) > _WORTH_A_SNAPSHOT:
+        _keep(engine, chat.options, snapshots.chat_name(chat.id))
+
+
+def restore_chat(engine: Engine, chat: Chat) -> None:
+    _restore(engine, snapshots.chat_name(chat.id))
+
+
+def discard_chat(chat: Chat) -> None:
+    """For when its snapshot holds text that has been taken back."""
+    with suppress(OSError):
+        snapshots.discard(snapshots.chat_name(chat.id))
+
+
+def _role_name(engine: Engine, role: list[int]) -> str:
+    return snapshots.role_name(memo.digest(engine.maker, role))
+
+
+def _keep(engine: Engine, options: Options, name: str) -> None:
+    if options.save is not False and options.snapshot_mb:
+        snapshots.save(name, engine.maker, engine.cache.export(), options.snapshot_mb * 1024**2)
+
+
+def _restore(engine: Engine, name: str) -> None:
+    if contents := snapshots.load(name, engine.maker):
+        engine.cache.adopt(contents)
