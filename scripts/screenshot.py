@@ -50,7 +50,7 @@ for y in range(ROWS):
     if row or rows[-1]:  # the toolbar stands at the foot of a tall screen
         rows.append(row)
 
-console = Console(record=True, width=COLUMNS)
+console = Console(record=True, width=COLUMNS + 2)  # some viewers draw the font wider
 console.print(*rows, sep="\n")
 picture = console.export_svg(title="chatwin", theme=MONOKAI)
 offline = re.sub(r"@font-face \{.*?\}|<!--.*?-->", "", picture, flags=re.DOTALL)

@@ -12,7 +12,7 @@ from tests.talk import run
 
 @pytest.fixture
 def small(tiny):
-    return ["-m", tiny, "--ctx", 512, "--max-tokens", 30, "--threads", 1]
+    return ["-m", tiny, "--ctx", 512, "--max-tokens", 30, "--threads", 1, "--seed", 1]
 
 
 def stored(chat_id):
