@@ -1,6 +1,5 @@
 """chatwin's own costs: each feature on a small and a large input, with no peer."""
 
-import subprocess
 import time
 from contextlib import closing
 from dataclasses import replace
@@ -14,7 +13,7 @@ from chatwin.chat.chat import Chat, Exchange
 from chatwin.models import catalog, names
 from chatwin.options import Options
 from chatwin.store.chats import Chats
-from harness import CHATWIN, ROOT, SMALL_MODEL, environment
+from harness import ROOT, SMALL_MODEL, environment
 
 _LENGTHS = (20, 2000)
 
@@ -40,9 +39,7 @@ def conversion(rules: Rules) -> None:
         folder = snapshot_download(
             repository, allow_patterns=wanted, cache_dir=ROOT / ".cache" / "hub"
         )
-        began = time.perf_counter()
-        subprocess.run([CHATWIN, "pull", folder], env=env, check=True, capture_output=True)
-        rows.append((repository, f"{time.perf_counter() - began:.1f} s"))
+        rows.append((repository, f"{ours.command_seconds(env, 'pull', folder):.1f} s"))
     report("Converting safetensors to Q8_0", rows)
 
 

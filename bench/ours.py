@@ -3,10 +3,11 @@
 import re
 import subprocess
 import time
+from functools import partial
 
 import psutil
 
-from bench.contest import Rules, Timing
+from bench.contest import Rules, Timing, timed
 from harness import CHATWIN, environment
 from harness.json_client import JsonClient, only
 from harness.terminal import Terminal
@@ -26,6 +27,11 @@ def arguments(rules: Rules) -> list[str]:
         "--system": rules.role,
     }
     return [str(part) for flag in flags.items() for part in flag]
+
+
+def command_seconds(env: dict[str, str], *words: str) -> float:
+    run = partial(subprocess.run, env=env, check=True, stdout=subprocess.DEVNULL)
+    return timed(run, [CHATWIN, *words])
 
 
 class Json:

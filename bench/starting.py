@@ -91,10 +91,6 @@ def chores(rules: Rules) -> None:
             chat = Chat(Options(), exchanges=tuple(Exchange(*next(exchanges)) for _ in range(2)))
             writes.append(timed(chats.write, chat, None))
 
-    def command(*arguments: str) -> float:
-        run = partial(subprocess.run, env=env, check=True, stdout=subprocess.DEVNULL)
-        return timed(run, [CHATWIN, *arguments])
-
     def first_key() -> float:
         began = time.perf_counter()
         with Terminal("-m", rules.model, env=env) as terminal:
@@ -102,7 +98,7 @@ def chores(rules: Rules) -> None:
             return terminal.wait(lambda: "> x" in terminal.text) - began
 
     limits = {"--help": 0.2, "--version": 0.2, "chats": 0.5, "chats search the": 0.5}
-    timers = {line: lambda line=line: command(*line.split()) for line in limits}
+    timers = {line: partial(ours.command_seconds, env, *line.split()) for line in limits}
     seconds = _interleaved({**timers, "first key": first_key})
     report("With 10,000 saved chats", [("one save", f"{statistics.mean(writes) * 1000:.2f} ms")])
     for name, figure in seconds.items():

@@ -45,9 +45,11 @@ def test_a_resumed_chat_is_not_read_again(tiny_of, kind):
     assert again.distance_from_fresh_read() < 1e-3
 
 
-def test_a_role_is_read_once_for_all_chats(tiny):
+@pytest.mark.parametrize("save", [True, None])
+def test_a_role_is_read_once_for_all_chats(tiny, monkeypatch, save):
+    monkeypatch.setattr(keeping, "_LONG_ROLE", 0)
     reads = [
-        reply_in(Talk(tiny, system="r" * 150, save=True).do("Hi.")).read_tokens for _ in range(2)
+        reply_in(Talk(tiny, system="r" * 150, save=save).do("Hi.")).read_tokens for _ in range(2)
     ]
     assert reads[0] > 150 and reads[1] < 30
 
@@ -109,7 +111,8 @@ def test_what_is_quick_to_read_gets_no_snapshot(tiny, monkeypatch):
     assert not snapshots()
 
 
-def test_a_one_shot_call_leaves_nothing_of_a_short_role(tiny):
+def test_a_one_shot_call_leaves_nothing_of_a_short_role(tiny, monkeypatch):
+    monkeypatch.setattr(keeping, "_LONG_ROLE", 60)
     Talk(tiny, save=None, system="A secret role.").do("Hi.")
     assert not snapshots()
 

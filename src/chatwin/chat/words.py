@@ -48,7 +48,8 @@ def is_question(sentence: str) -> bool:
 
 
 def is_personal(text: str) -> bool:
-    return any(pattern.search(_folded(text)) for pattern in (_SPEAKER, _SPEAKERS_OWN))
+    folded = _folded(text)
+    return bool(_SPEAKER.search(folded) or _SPEAKERS_OWN.search(folded))
 
 
 def points_back(text: str) -> bool:

@@ -38,10 +38,11 @@ def check_pins(engine: Engine, chat: Chat) -> None:
 def fitted(engine: Engine, chat: Chat, given: Exchange) -> Exchange:
     """Under slide, a given reply too long for the window keeps its tail, as any other does."""
     alone, length, exchange = policy.reset(chat), len(given.reply), given
+    surplus = length - _SAMPLE - 16 * engine.ctx
     if chat.options.on_full != "slide":
         _refuse_far_too_long(engine, "exchange", given.reply)
-    elif estimate(engine, given.reply) > 2 * engine.ctx:
-        exchange = replace(given, cut=max(0, length - _SAMPLE - 16 * engine.ctx))
+    elif surplus > 0 and estimate(engine, given.reply) > 2 * engine.ctx:
+        exchange = replace(given, cut=surplus)
     while (size := engine.prompter.size(alone.adding(exchange).window)) > engine.ctx:
         if chat.options.on_full != "slide" or exchange.cut == length:
             tokens = estimate(engine, given.user + given.reply)

@@ -67,7 +67,7 @@ class Drafter:
         if tokens == 1:
             known = self._single_seconds or seconds
             self._single_seconds = known + (seconds - known) / _COST_MEMORY
-        elif self._single_seconds and tokens in self._costs:
+        elif self._single_seconds:
             dearness = seconds / self._single_seconds / self._costs[tokens]
             self._dearness += (dearness - self._dearness) / _COST_MEMORY
 
