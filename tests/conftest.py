@@ -24,11 +24,21 @@ def home(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def smol(tmp_path_factory):
+def smol_as(tmp_path_factory):
     """The real 135M model, fetched and converted by chatwin on the first run."""
     env = environment(tmp_path_factory.mktemp("pull"))
-    subprocess.run([CHATWIN, "pull", SMALL_MODEL], env=env, check=True)
-    return next(Path(env["CHATWIN_MODELS"], SMALL_MODEL).rglob("*-Q8_0.gguf"))
+
+    @cache
+    def pulled(quant):
+        subprocess.run([CHATWIN, "pull", f"{SMALL_MODEL}:{quant}"], env=env, check=True)
+        return next(Path(env["CHATWIN_MODELS"], SMALL_MODEL).rglob(f"*-{quant}.gguf"))
+
+    return pulled
+
+
+@pytest.fixture(scope="session")
+def smol(smol_as):
+    return smol_as("Q8_0")
 
 
 @pytest.fixture(scope="session")

@@ -94,15 +94,25 @@ def test_the_probe_passes_a_sound_shift(tiny_of, smol, kind):
 
 @pytest.mark.parametrize("kind", models.UNSOUND)
 def test_the_probe_catches_what_can_shift_misses(smol, tmp_path, kind):
-    path = models.relabelled(smol, tmp_path / "model.gguf", kind)
-    context = context_for(path)
+    context = context_for(models.relabelled(smol, tmp_path / "model.gguf", kind))
     assert context.offers_shift and probe.shift_error(context) > 2 * probe.TOLERANCE
 
-    talk = Talk(path, system="Be brief.", ctx=96, threads=None, max_tokens=3, slide_by="20")
-    assert talk.status().slide == "reread"
-    for line in ["One?", "Two?", "Three?", "Four?", "Five?", "/undo", "Six?", "Seven?"]:
-        talk.do(line)
-    assert of(events.Dropped, talk.events) and talk.distance_from_fresh_read() < 0.01
+
+@pytest.mark.parametrize("kind", models.UNSOUND)
+def test_such_a_model_is_reread_and_a_shift_would_spoil_it(smol_as, tmp_path, kind):
+    """Not at Q8_0, where the batch size alone moves the distance by 0.02 on some processors."""
+    path = models.relabelled(smol_as("F16"), tmp_path / "model.gguf", kind)
+
+    def distance(*, force_shift):
+        talk = Talk(path, system="Be brief.", ctx=96, threads=None, max_tokens=3, slide_by="20")
+        assert talk.status().slide == "reread"
+        talk.cache.can_shift = force_shift
+        for line in ["One?", "Two?", "Three?", "Four?", "Five?", "/undo", "Six?", "Seven?"]:
+            talk.do(line)
+        assert of(events.Dropped, talk.events)
+        return talk.distance_from_fresh_read()
+
+    assert distance(force_shift=False) < SAME < distance(force_shift=True) / 10
 
 
 def test_the_verdict_is_cached(tiny, monkeypatch):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from chatwin.llama.context import Context
 
-TOLERANCE = 0.01  # sound models give about 0.0005, unsound ones over 0.1
+TOLERANCE = 0.01  # rounding gives sound models up to 0.004, and unsound ones give over 0.1
 
 _TEXT = (
     "Anna keeps a red boat, and her brother Tom keeps a green kite. When Tom lost his kite, "
