@@ -12,7 +12,7 @@ from chatwin.llama.sampler import Sampler, Sampling
 from harness import models
 from tests.talk import Talk, of, reply_in
 
-COSTS = {1: 1, 4: 2, 8: 3, 16: 5, 32: 8}
+COSTS = {4: 2, 8: 3, 16: 5, 32: 8}
 
 
 @pytest.fixture
@@ -106,11 +106,49 @@ def test_drafts_grow_with_the_match_and_shrink_with_their_cost():
         drafter.restart([*range(100), 500, *range(matched)])
         return drafter.draft(31)
 
-    assert drafted(3, COSTS) == []
+    assert drafted(2, COSTS) == []
     assert drafted(12, COSTS)[:3] == [12, 13, 14]
-    assert len(drafted(8, COSTS)) < len(drafted(40, COSTS))
+    assert 0 < len(drafted(4, COSTS)) < len(drafted(40, COSTS))
     assert drafted(40, {size: size for size in COSTS}) == []
     assert drafted(40, COSTS, end=47) == list(range(40, 47))
+
+
+def test_a_reply_is_trusted_less_to_repeat_itself_than_its_message():
+    def drafted(prompt, reply):
+        drafter = Drafter(COSTS, lambda token: False, repeatable=True)
+        drafter.restart(prompt)
+        for token in reply:
+            drafter.add(token)
+        return len(drafter.draft(31))
+
+    earlier, again = [*range(100)], [500, *range(12)]
+    assert drafted([999], earlier + again) < drafted(earlier, again)
+
+
+def test_drafts_shrink_after_guesses_that_failed():
+    def drafted(before):
+        drafter = Drafter(COSTS, lambda token: False, repeatable=True)
+        drafter.restart(range(300))
+        for token in [*before, 500, *range(6)]:
+            drafter.add(token)
+        return len(drafter.draft(31))
+
+    assert drafted(range(600, 700)) < drafted(range(200, 300))
+
+
+def test_ctrl_c_stops_a_draft_half_way_through_its_decode(tiny, monkeypatch, decodes):
+    talk = Talk(tiny, max_tokens=70, temp=0)
+
+    def draft_and_interrupt(drafter, most):
+        talk.stop_when = lambda: True
+        return [100] * 31
+
+    monkeypatch.setattr(Drafter, "draft", draft_and_interrupt)
+    monkeypatch.delattr(Drafter, "timed")  # only a finished decode is timed
+    reply = reply_in(talk.do("Hello."))
+    assert (reply.stop, reply.reply_tokens) == ("interrupted", 1) and 32 in decodes
+    talk.check()
+    assert talk.distance_from_fresh_read() < 1e-3
 
 
 def test_drafts_stop_once_batches_prove_dear():

@@ -96,7 +96,7 @@ class Cache:
             if is_slow:
                 pace.progress(done - first, len(wanted) - first)
             end = min([done + self._batch_size(pace), *(stop for stop in stops if stop > done)])
-            if not self._read(wanted[done:end], pace.cancelled):
+            if not self._read(wanted[done:end], pace):
                 return False
         if done in stops:
             self._checkpoint()
@@ -116,11 +116,10 @@ class Cache:
         if not self._sees_enough(len(self.tokens)):
             self._restore(span.start)
 
-    def append(self, tokens: list[int]) -> None:
-        """Decode reply tokens, with logits for each."""
+    def append(self, tokens: list[int], pace: Pace = Pace()) -> bool:
+        """Decode reply tokens, with logits for each. False if cancelled, and none was added."""
         assert len(self.tokens) + len(tokens) <= self.context.size, "no room was made"
-        self.context.decode(tokens, all_logits=True)
-        self._decoded(tokens)
+        return self._decode(tokens, pace, all_logits=True)
 
     def rewind(self, length: int) -> None:
         """Keep at most `length` tokens: fewer if the model's memory cannot stop just there."""
@@ -160,32 +159,35 @@ class Cache:
         if pace.seconds:
             timely = pace.seconds / self.seconds_per_token if self.seconds_per_token else 0
             size = min(size, max(_SMALL_BATCH, int(timely) // _SMALL_BATCH * _SMALL_BATCH))
-        # An aborted shift would leave some layers turned and others not.
-        return min(size, _SMALL_BATCH) if self._shift_pending else size
+        return min(size, _SMALL_BATCH) if self._shift_pending else size  # it cannot be aborted
 
-    def _read(self, tokens: list[int], cancelled: Callable[[], bool]) -> bool:
-        began = time.perf_counter()
-        if not self.context.decode(tokens, abort=cancelled if len(tokens) > _SMALL_BATCH else None):
+    def _read(self, tokens: list[int], pace: Pace) -> bool:
+        began, is_typical = time.perf_counter(), not self._shift_pending
+        if not self._decode(tokens, pace):
+            return False
+        seconds = time.perf_counter() - began
+        if not self.seconds_per_token or (len(tokens) >= _SMALL_BATCH and is_typical):
+            self.seconds_per_token = seconds / len(tokens)
+        self.seconds_read += seconds
+        self.tokens_read += len(tokens)
+        return True
+
+    def _decode(self, tokens: list[int], pace: Pace, *, all_logits: bool = False) -> bool:
+        # An aborted shift would leave some layers turned and others not.
+        abort = pace.cancelled if len(tokens) > _SMALL_BATCH and not self._shift_pending else None
+        if not self.context.decode(tokens, all_logits=all_logits, abort=abort):
             if self.rewinds_freely:
                 self._truncate(len(self.tokens))
             else:  # recurrent state is spoilt half-way through the layers
                 self._restore(len(self.tokens))
             return False
-        seconds = time.perf_counter() - began
-        if not self.seconds_per_token or (len(tokens) >= _SMALL_BATCH and not self._shift_pending):
-            self.seconds_per_token = seconds / len(tokens)
-        self.seconds_read += seconds
-        self.tokens_read += len(tokens)
-        self._decoded(tokens)
-        return True
-
-    def _decoded(self, tokens: list[int]) -> None:
         self.tokens += tokens
         self._has_logits, self._shift_pending = True, False
         self._extent = max(self._extent, len(self.tokens))
         if self._packs and attended(self._extent) > attended(len(self.tokens) + _SOON_FILLED):
             self.context.pack()
             self._extent = len(self.tokens)
+        return True
 
     def _sees_enough(self, length: int) -> bool:
         """Sliding-window layers overwrite old cells, which a shorter sequence may need again."""

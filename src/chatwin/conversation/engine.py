@@ -85,7 +85,7 @@ def load(options: Options, old: Engine | None = None) -> Engine:
     maker = memo.digest(identity, library.BUILD, chosen.flash, chosen.gpu_layers, rope)
     can_shift = memo.found_once("shift", maker, lambda: probe.shift_is_sound(context))
     costs_key = memo.digest(maker, hardware.processor(), vars(chosen))
-    costs = memo.found_once("costs", costs_key, lambda: list(batch_costs(context).items()))
+    costs = memo.found_once("batches", costs_key, lambda: list(batch_costs(context).items()))
     # Flash attention skips holes by itself.
     packs = not chosen.flash and hardware.usable_memory() > 2 * header.cache_bytes_per_token * ctx
     cache = Cache(context, prompter.tokenizer.spelling, can_shift=can_shift, packs=packs)

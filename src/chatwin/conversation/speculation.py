@@ -4,60 +4,61 @@ A guess never changes what is written: each token is still sampled from the mode
 and the guess only decides how many rows of logits are ready.
 """
 
-from bisect import bisect_right
+import math
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate, takewhile
 from operator import mul
 
-import numpy as np
+_MATCHES = (2, 3, 4, 6, 8, 12, 20, 32)  # the lengths looked for
 
-# After a match of at least this many tokens, the chance that the next one is copied too.
-_FIRST_ODDS = {3: 0.5, 5: 0.7, 8: 0.85, 12: 0.93, 20: 0.96, 32: 0.98}
-_MATCHES = tuple(_FIRST_ODDS)
-_ODDS_MEMORY = 24  # observations
-_COST_MEMORY = 8
-_MARGIN = 1.05  # the odds are rough, so a draft must promise more than to break even
+# The log-odds that a match goes on, fitted to replies of the starter. They grow with the log of
+# its length, and more slowly for a reply's own words, which it tends to vary.
+_BASE, _PER_ACCEPTANCE = -1.3, 1.3
+_PER_LENGTH_OF_COPY, _PER_LENGTH_OF_ECHO = 1.4, 0.8
+_ACCEPTANCE_MEMORY, _COST_MEMORY = 32, 8  # observations
+
+# One more single token also tells whether the match holds, so a draft must do better than break
+# even: by the cost of the cheapest batch, to this power.
+_CAUTION = 0.35
 
 
 class Drafter:
     def __init__(
         self, costs: Mapping[int, float], ends_turn: Callable[[int], bool], *, repeatable: bool
     ) -> None:
-        """`costs` gives a decode's time by its number of tokens, against a single one.
+        """`costs` gives the batches worth decoding, by size, and their time against one token.
 
         Batch size changes rounding, so a repeatable reply does not revise them by the clock.
         """
-        self._ends_turn, self._repeatable = ends_turn, repeatable
-        self._odds = list(_FIRST_ODDS.values())
-        sizes = range(4, max(costs) + 1, 2)  # the kernels work on pairs
-        between = np.interp(sizes, list(costs), list(costs.values()))
-        self._costs: dict[int, float] = dict(zip(sizes, between.tolist(), strict=True))
+        self._costs, self._ends_turn, self._repeatable = costs, ends_turn, repeatable
+        self._margin = min(costs.values(), default=1) ** _CAUTION
+        self._acceptance = 0.5  # the share of recent tokens that a match foretold
         self._single_seconds, self._dearness = 0.0, 1.0
-        self.restart([])
+        self._text, self._own = "", 0
+        self._matched = self._source = 0
 
     def restart(self, tokens: Sequence[int]) -> None:
         self._text = "".join(map(chr, tokens))  # one character a token, for str.rfind
-        self._matched, self._source = self._find()
+        self._own = len(tokens)
+        self._matched = 0
+        self._seek_longer_match()
 
     def add(self, token: int) -> None:
-        going_on = 0, 0
-        if self._matched:
-            level = _level(self._matched)
-            if right := self._text[self._source] == chr(token):
-                going_on = self._matched + 1, self._source + 1
-            self._odds[level] += (right - self._odds[level]) / _ODDS_MEMORY
+        foretold = self._matched > 0 and self._text[self._source] == chr(token)
+        self._acceptance += (foretold - self._acceptance) / _ACCEPTANCE_MEMORY
+        self._matched, self._source = (self._matched + 1, self._source + 1) if foretold else (0, 0)
         self._text += chr(token)
-        self._matched, self._source = max(going_on, self._find(), key=lambda match: match[0])
+        self._seek_longer_match()
 
     def draft(self, at_most: int) -> list[int]:
         if not (self._matched and self._costs):
             return []
         following = self._text[self._source :][: min(at_most, max(self._costs) - 1)]
         guess = list(takewhile(lambda token: not self._ends_turn(token), map(ord, following)))
-        odds = (self._odds[_level(self._matched + n)] for n in range(len(guess)))
-        expected = list(accumulate(accumulate(odds, mul), initial=1.0))
+        chances = map(self._chance, range(len(guess)))
+        expected = list(accumulate(accumulate(chances, mul), initial=1.0))
         gains = {n: expected[n - 1] / cost for n, cost in self._costs.items() if n <= len(expected)}
-        gains[1] = _MARGIN * self._dearness
+        gains[1] = self._margin * self._dearness
         return guess[: max(gains, key=gains.__getitem__) - 1]
 
     def timed(self, tokens: int, seconds: float) -> None:
@@ -71,15 +72,17 @@ class Drafter:
             dearness = seconds / self._single_seconds / self._costs[tokens]
             self._dearness += (dearness - self._dearness) / _COST_MEMORY
 
-    def _find(self) -> tuple[int, int]:
-        """The latest of the longest earlier matches of the text's end: its length and its end."""
-        match = 0, 0
+    def _chance(self, held: int) -> float:
+        """That the next token of a guess holds, once `held` of them have."""
+        per_length = _PER_LENGTH_OF_ECHO if self._source > self._own else _PER_LENGTH_OF_COPY
+        acceptance = 1 - (1 - self._acceptance) * (1 - 1 / _ACCEPTANCE_MEMORY) ** held
+        log_odds = _BASE + per_length * math.log(self._matched + held)
+        return 1 / (1 + math.exp(-log_odds - _PER_ACCEPTANCE * acceptance))
+
+    def _seek_longer_match(self) -> None:
+        """Of equally long earlier matches of the text's end, the latest."""
         for length in _MATCHES:
-            if (found := self._text.rfind(self._text[-length:], 0, -1)) < 0:
-                break
-            match = length, found + length
-        return match
-
-
-def _level(matched: int) -> int:
-    return bisect_right(_MATCHES, matched) - 1
+            if length > self._matched:
+                if (found := self._text.rfind(self._text[-length:], 0, -1)) < 0:
+                    break
+                self._matched, self._source = length, found + length

@@ -7,6 +7,7 @@ from dataclasses import replace
 from chatwin.cache.kv import Pace
 from chatwin.chat.chat import Exchange, Stop
 from chatwin.conversation.events import Dropped, Reply
+from chatwin.conversation.frames import Frames
 from chatwin.conversation.reply import ReplyInProgress
 from chatwin.conversation.session import Session
 from chatwin.conversation.speculation import Drafter
@@ -24,6 +25,7 @@ class Turn:
         self._cache, self._options = session.cache, session.chat.options
         self._began = self._first_token_at = began
         self._written = self._reused = 0
+        self._frames = Frames(session.emit)
 
         prompter, window = session.prompter, session.chat.window
         spaced = prompter.tokenizer.piece(prompter.prompt(window, exchange)[-1])[-1:].isspace()
@@ -43,8 +45,8 @@ class Turn:
     def run(self, save: Callable[[Exchange], None]) -> tuple[Exchange, Reply]:
         """Write the reply, handing `save` what there is of it every so often."""
         stop = self._prepare(logits=True) or self._write(save)
-        for event in self._reply.finish():
-            self._session.emit(event)
+        self._frames.add(self._reply.finish())
+        self._frames.show()
         exchange, now = self._reply.exchange(stop), time.perf_counter()
         if not self._written:
             self._first_token_at = now
@@ -69,6 +71,7 @@ class Turn:
 
     def _prepare(self, *, logits: bool = False) -> Stop | None:
         """Leave the cache holding the turn so far, with room for a token, or say why not."""
+        self._frames.show()
         while (room := self._room(self._cache.size_for(target := self._target()))) < 1:
             policy = self._options.on_full
             if policy == "exit":
@@ -106,18 +109,20 @@ class Turn:
             if time.perf_counter() - saved_at > _SAVE_EVERY:
                 save(self._reply.exchange("interrupted"))
                 saved_at = time.perf_counter()
-            token = self._advance(token, sampler)
+            self._frames.show_if_due()
+            if (following := self._advance(token, sampler)) is None:
+                return "interrupted"
+            token = following
         return "end"
 
-    def _advance(self, token: int, sampler: Sampler) -> int:
+    def _advance(self, token: int, sampler: Sampler) -> int | None:
         """Decode a said token and a draft, say what of the draft holds, and sample what follows."""
         cache, model = self._cache, self._session.engine.model
         allowed = min(self._room(len(cache.tokens)), self._options.max_tokens - self._written)
-        draft = (
-            self._drafter.draft(min(allowed, cache.context.batch) - 1) if self._speculates else []
-        )
+        draft = self._drafter.draft(allowed - 1) if self._speculates else []
         began = time.perf_counter()
-        cache.append([token, *draft])
+        if not cache.append([token, *draft], self._pace):
+            return None
         self._drafter.timed(1 + len(draft), time.perf_counter() - began)
         for row, guess in enumerate(draft):
             if (token := sampler.sample(row)) != guess or model.ends_turn(token):
@@ -127,7 +132,6 @@ class Turn:
         return sampler.sample()
 
     def _say(self, token: int) -> None:
-        for event in self._reply.add(token):
-            self._session.emit(event)
+        self._frames.add(self._reply.add(token))
         self._written += 1
         self._drafter.add(token)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from chatwin.llama.library import api, failure, forget_errors, return_freed_memory, use_blas
 from chatwin.llama.model import Model
 
-MAX_OUTPUTS = 32  # rows of logits in one decode; asking for more aborts the process
+MAX_OUTPUTS = 64  # rows of logits in one decode; asking for more aborts the process
 _ABORTED = 2
 _NO_CALLBACK = api.ggml_abort_callback()
 
