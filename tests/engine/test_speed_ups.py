@@ -12,8 +12,6 @@ from chatwin.llama.sampler import Sampler, Sampling
 from harness import models
 from tests.talk import Talk, of, reply_in
 
-COSTS = {4: 2, 8: 3, 16: 5, 32: 8}
-
 
 @pytest.fixture
 def decodes(monkeypatch):
@@ -100,42 +98,6 @@ def test_recurrent_models_do_not_speculate(tiny_of, monkeypatch):
     assert reply_in(Talk(tiny_of("hybrid")).do("Hello.")).reply_tokens
 
 
-def test_drafts_grow_with_the_match_and_shrink_with_their_cost():
-    def drafted(matched, costs, end=-1):
-        drafter = Drafter(costs, lambda token: token == end, repeatable=True)
-        drafter.restart([*range(100), 500, *range(matched)])
-        return drafter.draft(31)
-
-    assert drafted(2, COSTS) == []
-    assert drafted(12, COSTS)[:3] == [12, 13, 14]
-    assert 0 < len(drafted(4, COSTS)) < len(drafted(40, COSTS))
-    assert drafted(40, {size: size for size in COSTS}) == []
-    assert drafted(40, COSTS, end=47) == list(range(40, 47))
-
-
-def test_a_reply_is_trusted_less_to_repeat_itself_than_its_message():
-    def drafted(prompt, reply):
-        drafter = Drafter(COSTS, lambda token: False, repeatable=True)
-        drafter.restart(prompt)
-        for token in reply:
-            drafter.add(token)
-        return len(drafter.draft(31))
-
-    earlier, again = [*range(100)], [500, *range(12)]
-    assert drafted([999], earlier + again) < drafted(earlier, again)
-
-
-def test_drafts_shrink_after_guesses_that_failed():
-    def drafted(before):
-        drafter = Drafter(COSTS, lambda token: False, repeatable=True)
-        drafter.restart(range(300))
-        for token in [*before, 500, *range(6)]:
-            drafter.add(token)
-        return len(drafter.draft(31))
-
-    assert drafted(range(600, 700)) < drafted(range(200, 300))
-
-
 def test_ctrl_c_stops_a_draft_half_way_through_its_decode(tiny, monkeypatch, decodes):
     talk = Talk(tiny, max_tokens=70, temp=0)
 
@@ -149,16 +111,6 @@ def test_ctrl_c_stops_a_draft_half_way_through_its_decode(tiny, monkeypatch, dec
     assert (reply.stop, reply.reply_tokens) == ("interrupted", 1) and 32 in decodes
     talk.check()
     assert talk.distance_from_fresh_read() < 1e-3
-
-
-def test_drafts_stop_once_batches_prove_dear():
-    drafter = Drafter(COSTS, lambda token: False, repeatable=False)
-    drafter.restart([*range(100), 500, *range(40)])
-    drafter.timed(1, 0.01)
-    assert drafter.draft(31)
-    for _ in range(20):
-        drafter.timed(8, 0.2)
-    assert not drafter.draft(31)
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,8 @@ _ACCEPTANCE_MEMORY, _COST_MEMORY = 32, 8  # observations
 # One more single token also tells whether the match holds, so a draft must do better than break
 # even: by the cost of the cheapest batch, to this power.
 _CAUTION = 0.35
+# However wrong the guesses, a reply may lose only the time of two such batches, and this share.
+_MOST_LOST = 0.02
 
 
 class Drafter:
@@ -31,7 +33,9 @@ class Drafter:
         Batch size changes rounding, so a repeatable reply does not revise them by the clock.
         """
         self._costs, self._ends_turn, self._repeatable = costs, ends_turn, repeatable
-        self._margin = min(costs.values(), default=1) ** _CAUTION
+        cheapest = min(costs.values(), default=1)
+        self._margin = cheapest**_CAUTION
+        self._credit = 2 * cheapest  # the time that a draft may risk, in single tokens
         self._acceptance = 0.5  # the share of recent tokens that a match foretold
         self._single_seconds, self._dearness = 0.0, 1.0
         self._text, self._own = "", 0
@@ -48,16 +52,22 @@ class Drafter:
         self._acceptance += (foretold - self._acceptance) / _ACCEPTANCE_MEMORY
         self._matched, self._source = (self._matched + 1, self._source + 1) if foretold else (0, 0)
         self._text += chr(token)
+        self._credit += 1 + _MOST_LOST
         self._seek_longer_match()
 
     def draft(self, at_most: int) -> list[int]:
-        if not (self._matched and self._costs):
-            return []
-        following = self._text[self._source :][: min(at_most, max(self._costs) - 1)]
+        """Call this once for each decode."""
+        affordable = {size: cost for size, cost in self._costs.items() if cost <= self._credit}
+        guess = self._best_guess(at_most, affordable) if self._matched and affordable else []
+        self._credit -= affordable.get(1 + len(guess), 1)
+        return guess
+
+    def _best_guess(self, at_most: int, costs: Mapping[int, float]) -> list[int]:
+        following = self._text[self._source :][: min(at_most, max(costs) - 1)]
         guess = list(takewhile(lambda token: not self._ends_turn(token), map(ord, following)))
         chances = map(self._chance, range(len(guess)))
         expected = list(accumulate(accumulate(chances, mul), initial=1.0))
-        gains = {n: expected[n - 1] / cost for n, cost in self._costs.items() if n <= len(expected)}
+        gains = {n: expected[n - 1] / cost for n, cost in costs.items() if n <= len(expected)}
         gains[1] = self._margin * self._dearness
         return guess[: max(gains, key=gains.__getitem__) - 1]
 
