@@ -38,7 +38,6 @@ parser.add_argument(
 )
 parser.add_argument("--model", default=names.STARTER)
 parser.add_argument("--ctx", type=int, default=Rules.ctx)
-parser.add_argument("--server-flash", choices=["on", "off"], default=Rules.server_flash)
 arguments = parser.parse_args()
 if unknown := set(arguments.parts) - {*PARTS, "all"}:
     parser.error(f"there is no part {min(unknown)}")
@@ -50,6 +49,6 @@ for part in PARTS if "all" in arguments.parts else arguments.parts:
         os.environ.update(environment(Path(scratch)))
         model, threads = catalog.obtain(arguments.model), hardware.usable_cores()
         print(f"\n== {part}: {threads} threads, {hardware.processor()}, {inputs.source()}")
-        flash, began = arguments.server_flash, time.perf_counter()
-        PARTS[part](Rules(model.path, Path(scratch), threads, arguments.ctx, server_flash=flash))
+        began = time.perf_counter()
+        PARTS[part](Rules(model.path, Path(scratch), threads, arguments.ctx))
         print(f"({(time.perf_counter() - began) / 60:.1f} minutes)", flush=True)

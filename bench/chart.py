@@ -3,7 +3,7 @@
 import math
 
 _COLOURS = ("#0a7ea4", "#1a7f37", "#bf8700", "#bc4c00", "#8250df", "#cf222e")
-_LEFT, _WIDTH, _HEIGHT, _DECADES = 60, 480, 300, range(-2, 3)
+_LEFT, _WIDTH, _HEIGHT, _DECADES = 60, 480, 300, range(-3, 3)
 
 
 def draw(waits: dict[str, list[float]]) -> str:

@@ -25,7 +25,6 @@ class Rules:
     temp: float = 0
     seed: int = 1
     trim: int = 256  # the least that llama-server's client drops, as chatwin's --slide-by
-    server_flash: str = "off"  # the peers' own default, on, is the slower on a CPU
 
 
 @dataclass(frozen=True)
@@ -81,6 +80,11 @@ def rate(timings: Iterable[Timing]) -> float:
 
 def mean_wait(timings: Iterable[Timing]) -> float:
     return statistics.mean(timing.wait for timing in timings)
+
+
+def best(pick: Callable[..., float], figures: Mapping[str, float], *peers: str) -> float:
+    """The `min` or `max` of these peers' figures, whichever way they were run."""
+    return pick(figure for name, figure in figures.items() if name.startswith(peers))
 
 
 def megabytes(pid: int) -> float:

@@ -8,7 +8,7 @@ from itertools import cycle, islice
 
 from bench import inputs, ours
 from bench.contest import Rules, rate, report, running, take_turns, timed
-from bench.peers import LlamaServer
+from bench.peers import LlamaServer, both_ways
 from chatwin.frontends.drawing.reply import DrawnReply
 from harness import models
 
@@ -20,7 +20,7 @@ def large_vocabulary(rules: Rules) -> None:
     rules = replace(rules, model=model, temp=0.8, max_tokens=400)
     makers = {
         "chatwin": partial(ours.Json, rules, "--no-speculate"),
-        "llama-server": partial(LlamaServer, rules),
+        **both_ways("llama-server", LlamaServer, rules),
     }
     with running(makers) as contenders:
         timings = take_turns(contenders, [f"Question {n}?" for n in range(8)], fresh=True)

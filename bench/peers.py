@@ -8,7 +8,8 @@ import subprocess
 import time
 import urllib.error
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from bench.contest import Rules, Timing
@@ -37,6 +38,14 @@ def program(name: str) -> str:
     if not (found := shutil.which(name, path=folder) or shutil.which(name)):
         raise SystemExit(f"{name} is missing: {advice}.")
     return found
+
+
+def both_ways(name: str, peer: type, *arguments: object) -> dict[str, Callable[[], Any]]:
+    """Flash attention, the peers' default, wins on some work and processors and loses on others."""
+    return {
+        name: partial(peer, *arguments, flash=False),
+        f"{name}, flash": partial(peer, *arguments, flash=True),
+    }
 
 
 class _Server:
@@ -102,11 +111,12 @@ class _Server:
 class LlamaServer(_Server):
     """Behind a client that drops the oldest exchanges, since the server will not."""
 
-    def __init__(self, rules: Rules, *flags: str) -> None:
+    def __init__(self, rules: Rules, *flags: str, flash: bool) -> None:
         super().__init__(rules)
         command = [program("llama-server"), "-m", rules.model, "-c", rules.ctx, "-t", rules.threads]
         command += ["--host", "127.0.0.1", "--port", self.port, "-np", 1, "--no-ui", *flags]
-        self.launch([*map(str, command), "--cache-ram", "0", "-fa", rules.server_flash], "/health")
+        command += ["--cache-ram", 0, "-fa", "on" if flash else "off"]
+        self.launch(list(map(str, command)), "/health")
 
     def ask(self, message: str) -> Timing:
         size = self._size(message)
@@ -135,12 +145,12 @@ class LlamaServer(_Server):
 class Ollama(_Server):
     """Sent the whole chat, as `ollama run` does; it trims by itself."""
 
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: Rules, *, flash: bool) -> None:
         super().__init__(rules)
         home = rules.scratch / "ollama"
         env = os.environ | {"HOME": str(home), "OLLAMA_MODELS": str(home / "models")}
         env |= {"OLLAMA_HOST": f"127.0.0.1:{self.port}", "OLLAMA_KEEP_ALIVE": "1h"}
-        env["OLLAMA_FLASH_ATTENTION"] = str(int(rules.server_flash == "on"))
+        env["OLLAMA_FLASH_ATTENTION"] = str(int(flash))
         is_new = not home.exists()
         home.mkdir(exist_ok=True)
         self.launch([program("ollama"), "serve"], "/", env | {"OLLAMA_NO_CLOUD": "1"})

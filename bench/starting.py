@@ -25,7 +25,9 @@ _MESSAGE = "Thanks. What next?"
 
 def launch(rules: Rules) -> None:
     rules = replace(rules, ctx=4096, max_tokens=2)
-    slots = ("--slot-save-path", str(rules.scratch))
+    # Flash attention is slower for a short message deep in a window, and faster for a long read.
+    make_server = partial(LlamaServer, rules, "--slot-save-path", str(rules.scratch), flash=False)
+    make_ollama = partial(Ollama, rules, flash=True)
     history = []
     with closing(ours.Json(rules)) as filler:
         for exchange in cycle(inputs.exchanges()):
@@ -34,11 +36,11 @@ def launch(rules: Rules) -> None:
             history.append((exchange[0], exchange[1][:400]))
             filler.give(*history[-1])
         chat, size = filler.client.ready["chat"], filler.client.ready["used"]
-    with closing(LlamaServer(rules, *slots)) as server:
+    with closing(make_server()) as server:
         server.history += history
         server.ask("Hello.")
         list(server.post("/slots/0?action=save", {"filename": "slot"}))
-    Ollama(rules).close()  # imports the model
+    make_ollama().close()  # imports the model
     long_role = replace(rules, role="\n\n".join([inputs.ROLE] * 7))
 
     def chatwin(rules: Rules, *more: str) -> float:
@@ -70,10 +72,10 @@ def launch(rules: Rules) -> None:
             "new chat": lambda: chatwin(rules),
             "resumed": lambda: chatwin(rules, "--resume", chat),
             "long role": lambda: chatwin(long_role),
-            "llama-server, slot restored": lambda: peer(lambda: LlamaServer(rules, *slots)),
+            "llama-server, slot restored": lambda: peer(make_server),
         }
     )
-    seconds["ollama, once"] = peer(lambda: Ollama(rules))
+    seconds["ollama, once"] = peer(make_ollama)
     rows = [(name, f"{figure:.2f} s") for name, figure in seconds.items()]
     report(f"Launch to first token, resuming {size:,} tokens", rows)
     for name in ("resumed", "long role"):

@@ -7,7 +7,7 @@ from itertools import cycle
 
 from bench import inputs, ours, writing
 from bench.contest import Rules, mean_wait, rate, report, running, take_turns
-from bench.peers import CACHE_REUSE, LlamaServer
+from bench.peers import CACHE_REUSE, LlamaServer, both_ways
 from chatwin.models import catalog, names
 
 _SECOND_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -43,10 +43,11 @@ def _full_window(rules: Rules) -> None:
     makers = {
         "chatwin, typed": partial(ours.InTerminal, rules, "--continue", pasted=2),
         "chatwin, sent at once": partial(ours.Json, rules, "--continue"),
-        "llama-server --cache-reuse": partial(LlamaServer, rules, *CACHE_REUSE),
     }
-    with running(makers) as contenders:
-        contenders["llama-server --cache-reuse"].history += given
+    servers = both_ways("llama-server --cache-reuse", LlamaServer, rules, *CACHE_REUSE)
+    with running(makers | servers) as contenders:
+        for name in servers:
+            contenders[name].history += given
         take_turns(contenders, inputs.turns()[_WARM_UP])
         timings = take_turns(contenders, inputs.turns()[_TURNS])
     rows = [(name, f"{mean_wait(t):.3f} s", f"{rate(t):.1f}") for name, t in timings.items()]

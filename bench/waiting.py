@@ -6,8 +6,18 @@ from dataclasses import replace
 from itertools import cycle, takewhile
 
 from bench import chart, inputs, ours
-from bench.contest import Rules, mean_wait, megabytes, rate, report, running, take_turns, verdict
-from bench.peers import CACHE_REUSE, LlamaServer, Ollama
+from bench.contest import (
+    Rules,
+    best,
+    mean_wait,
+    megabytes,
+    rate,
+    report,
+    running,
+    take_turns,
+    verdict,
+)
+from bench.peers import CACHE_REUSE, LlamaServer, Ollama, both_ways
 from harness import ROOT, models
 
 _TURNS, _FULL_FROM = 20, 11
@@ -21,8 +31,8 @@ def chat(rules: Rules) -> None:
     makers = {
         _SENT: lambda: ours.Json(rules),
         _TYPED: lambda: ours.InTerminal(rules, pasted=_FULL_FROM),
-        _SERVER: lambda: LlamaServer(rules, *CACHE_REUSE),
-        "ollama": lambda: Ollama(rules),
+        **both_ways(_SERVER, LlamaServer, rules, *CACHE_REUSE),
+        **both_ways("ollama", Ollama, rules),
     }
     with running(makers) as contenders:
         for name in list(contenders)[2:]:  # chatwin has read the role by now, so the peers do too
@@ -41,26 +51,29 @@ def chat(rules: Rules) -> None:
 
     waits = {name: mean_wait(turns[_FULL_FROM:]) for name, turns in timings.items()}
     totals = {name: sum(turn.total for turn in turns) for name, turns in timings.items()}
+    rates = {name: rate(turns) for name, turns in timings.items()}
+    peaks = {name: max(sizes) for name, sizes in memory.items()}
     rows = [
         (
             name,
             f"{waits[name]:.3f} s",
             f"{max(turn.wait for turn in turns[_FULL_FROM:]):.2f} s",
-            f"{rate(turns):.1f}",
+            f"{rates[name]:.1f}",
             f"{totals[name]:.0f} s",
-            f"{max(memory[name]):.0f} MB",
+            f"{peaks[name]:.0f} MB",
         )
         for name, turns in timings.items()
     ]
     heading = ("", "WAIT, FULL", "WORST", "TOKENS/S", "WHOLE CHAT", "MEMORY")
     report(f"A chat of {_TURNS} turns", [heading, *rows])
-    verdict("wait, sent at once, against ollama", waits["ollama"] / waits[_SENT], 25)
-    verdict("wait, sent at once, against llama-server", waits[_SERVER] / waits[_SENT], 1.5)
-    verdict("wait, typed, against ollama", waits["ollama"] / waits[_TYPED], 100)
-    verdict("wait, typed, against llama-server", waits[_SERVER] / waits[_TYPED], 5)
-    verdict("generation against llama-server", rate(timings[_SENT]) / rate(timings[_SERVER]), 0.97)
-    verdict("whole chat, typed, against ollama", totals["ollama"] / totals[_TYPED], 3)
-    extra = max(memory[_SENT]) - max(memory[_SERVER])
+    ollama_wait, server_wait = best(min, waits, "ollama"), best(min, waits, _SERVER)
+    verdict("wait, sent at once, against ollama", ollama_wait / waits[_SENT], 25)
+    verdict("wait, sent at once, against llama-server", server_wait / waits[_SENT], 1.5)
+    verdict("wait, typed, against ollama", ollama_wait / waits[_TYPED], 100)
+    verdict("wait, typed, against llama-server", server_wait / waits[_TYPED], 5)
+    verdict("generation against llama-server", rates[_SENT] / best(max, rates, _SERVER), 0.97)
+    verdict("whole chat, typed, against ollama", best(min, totals, "ollama") / totals[_TYPED], 3)
+    extra = peaks[_SENT] - best(min, peaks, _SERVER)
     verdict("memory above llama-server", extra, 100, " MB", most=True)
     growth = memory[_SENT][-1] - memory[_SENT][_FULL_FROM]
     verdict("memory growth with the window full", growth, 5, " MB", most=True)
@@ -75,7 +88,7 @@ def reread(rules: Rules) -> None:
     """The same weights, labelled so that they cannot shift, from a window that is nearly full."""
     model = models.relabelled(rules.model, rules.scratch / "reread.gguf", "attn_factor")
     rules = replace(rules, model=model, role=inputs.ROLE, trim=rules.ctx * 3 // 7)  # as chatwin
-    with closing(LlamaServer(rules)) as server:
+    with closing(LlamaServer(rules, flash=True)) as server:  # the faster way for a long read
         with closing(ours.Json(rules)) as filler:
             assert filler.client.ready["slide"] == "reread"
             for message, reply in cycle(inputs.exchanges()):

@@ -5,12 +5,13 @@ from dataclasses import replace
 from functools import partial
 
 from bench import inputs, ours
-from bench.contest import Rules, Timing, rate, report, running, take_turns, verdict
-from bench.peers import CACHE_REUSE, LlamaServer
+from bench.contest import Rules, Timing, best, rate, report, running, take_turns, verdict
+from bench.peers import CACHE_REUSE, LlamaServer, both_ways
 
+_SERVER = "llama-server"
 _SPEC_TYPES = ("ngram-simple", "ngram-mod", "ngram-map-k")
 _RUN = 4  # words in a row that count as copied
-_TUNED_ON = 6  # the first edits were used to tune speculation
+_TUNED_ON = 6  # speculation was tuned on the first edits, and on those from the 31st on
 
 
 def edits(rules: Rules) -> None:
@@ -31,11 +32,11 @@ def edits(rules: Rules) -> None:
     rows = [(n, *(f"{r[n]:.1f}" if n in r else "" for r in rates.values())) for n in greedy]
     report("Tokens a second on edits", [heading, *rows])
     if mostly := rates["NINE TENTHS COPIED"]:
-        verdict("nine tenths copied", mostly["chatwin"] / mostly["llama-server"], 2.3)
+        verdict("nine tenths copied", mostly["chatwin"] / best(max, mostly, _SERVER), 2.3)
     every = rates["ALL"]
-    verdict("all edits against the default", every["chatwin"] / every["llama-server"], 1.5)
-    best = max(every[kind] for kind in _SPEC_TYPES)
-    verdict("all edits against the best --spec-type", every["chatwin"] / best, 1.1)
+    verdict("all edits against the default", every["chatwin"] / best(max, every, _SERVER), 1.5)
+    speculating = best(max, every, *_SPEC_TYPES)
+    verdict("all edits against the best --spec-type", every["chatwin"] / speculating, 1.1)
 
 
 def free_chat(rules: Rules) -> None:
@@ -44,14 +45,15 @@ def free_chat(rules: Rules) -> None:
     makers = {
         "chatwin": partial(ours.InTerminal, rules, pasted=math.inf),
         "--no-speculate": partial(ours.InTerminal, rules, "--no-speculate", pasted=math.inf),
-        "llama-server": partial(LlamaServer, rules),
+        "--flash-attn on": partial(ours.InTerminal, rules, "--flash-attn", "on", pasted=math.inf),
+        **both_ways(_SERVER, LlamaServer, rules),
     }
     with running(makers) as contenders:
         timings = take_turns(contenders, messages[1 :: max(1, len(messages) // 8)][:8], fresh=True)
     rates = {name: rate(turns) for name, turns in timings.items()}
     rows = [(name, f"{figure:.1f}") for name, figure in rates.items()]
     report("Free chat in the terminal, default sampling", [("", "TOKENS/S"), *rows])
-    verdict("free chat against llama-server", rates["chatwin"] / rates["llama-server"], 1)
+    verdict("free chat against llama-server", rates["chatwin"] / best(max, rates, _SERVER), 1)
     pairs = zip(timings["chatwin"], timings["--no-speculate"], strict=True)
     worst = min(rate([a]) / rate([b]) for a, b in pairs if min(a.tokens, b.tokens) > 1)
     verdict("the worst prompt against --no-speculate", worst, 0.9)
@@ -69,7 +71,7 @@ def after_a_large_slide(rules: Rules) -> None:
     rules = replace(rules, max_tokens=96)
     makers = {
         "chatwin": partial(ours.Json, rules, "--no-speculate"),
-        "llama-server --cache-reuse": partial(LlamaServer, rules, *CACHE_REUSE),
+        **both_ways("llama-server --cache-reuse", LlamaServer, rules, *CACHE_REUSE),
     }
     file = "\n\n".join([inputs.ROLE] * (rules.ctx * 3 // 4 // inputs.ROLE_TOKENS))
     with running(makers) as contenders:
@@ -81,8 +83,9 @@ def after_a_large_slide(rules: Rules) -> None:
 
 
 def _edit_rounds(rules: Rules, messages: list[str], kinds: tuple[str, ...]) -> dict:
-    makers = {"chatwin": partial(ours.Json, rules), "llama-server": partial(LlamaServer, rules)}
-    makers |= {kind: partial(LlamaServer, rules, "--spec-type", kind) for kind in kinds}
+    makers = {"chatwin": partial(ours.Json, rules), **both_ways(_SERVER, LlamaServer, rules)}
+    for kind in kinds:
+        makers |= both_ways(kind, LlamaServer, rules, "--spec-type", kind)
     with running(makers) as contenders:
         return take_turns(contenders, messages, fresh=True)
 

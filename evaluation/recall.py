@@ -118,7 +118,7 @@ def answers(rules: Rules, tuning: bool) -> None:
     right["--no-recall"] = list(filter(ask, chosen))
     quiet_wait = statistics.mean(waits[False])
     right["in the window"] = list(filter(ask_in_window, chosen))
-    with closing(Ollama(rules)) as ollama:
+    with closing(Ollama(rules, flash=True)) as ollama:
 
         def ask_ollama(fact: Fact) -> bool:
             ollama.history[:] = [(e.user, e.reply) for e in conversation.chat.exchanges]
