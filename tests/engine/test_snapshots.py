@@ -12,11 +12,6 @@ from harness import models
 from tests.talk import Talk, of, reply_in
 
 
-@pytest.fixture(autouse=True)
-def snapshot_everything(monkeypatch):
-    monkeypatch.setattr(keeping, "_WORTH_A_SNAPSHOT", 0)
-
-
 def snapshots(kind=""):
     return sorted((paths.cache() / "snapshots").glob(f"{kind}*"))
 
@@ -75,7 +70,7 @@ def test_a_damaged_snapshot_is_read_again_from_the_text(tiny, monkeypatch):
     whole = path.read_bytes()
     places = [0, 5, 16, 30, 200, len(whole) - 1, *chance.sample(range(len(whole)), 3)]
     flipped = [whole[:n] + bytes([whole[n] ^ 1 << n % 8]) + whole[n + 1 :] for n in places]
-    monkeypatch.setattr(keeping, "_WORTH_A_SNAPSHOT", 99)
+    monkeypatch.setattr(keeping, "keep_role", lambda *_: None)
     monkeypatch.delattr(Context, "load")  # none may get as far as llama.cpp
     for damaged in [*flipped, *(whole[:n] for n in places[::2])]:
         path.write_bytes(damaged)
@@ -103,12 +98,6 @@ def test_the_least_recently_used_go_first(tiny):
         big()
     assert sum(path.stat().st_size for path in snapshots()) <= 1024**2
     assert resumed(first).cache.tokens_read < 10
-
-
-def test_what_is_quick_to_read_gets_no_snapshot(tiny, monkeypatch):
-    monkeypatch.setattr(keeping, "_WORTH_A_SNAPSHOT", 60)
-    left_chat(tiny)
-    assert not snapshots()
 
 
 def test_a_one_shot_call_leaves_nothing_of_a_short_role(tiny, monkeypatch):

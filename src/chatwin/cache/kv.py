@@ -56,9 +56,6 @@ class Cache:
     def restart_tally(self) -> None:
         self.tokens_read, self.seconds_read = 0, 0.0
 
-    def seconds_to_read(self, count: int) -> float:
-        return count * (self.seconds_per_token or _SLOWISH)
-
     def size_for(self, target: list[int]) -> int:
         """How many tokens the cache would hold after `sync(target)`."""
         kept, covered = align(self.tokens, target, self._spelling)
@@ -87,7 +84,7 @@ class Cache:
         self.rewind(kept)
 
         first = len(self.tokens)
-        is_slow = self.seconds_to_read(len(wanted) - first) > _WORTH_WATCHING
+        is_slow = (len(wanted) - first) * (self.seconds_per_token or _SLOWISH) > _WORTH_WATCHING
         while (done := len(self.tokens)) < len(wanted):
             if done in stops:
                 self._checkpoint()

@@ -7,12 +7,12 @@ from chatwin.conversation.engine import Engine
 from chatwin.options import Options
 from chatwin.store import memo, snapshots
 
-_WORTH_A_SNAPSHOT = 0.1  # seconds of reading
-_LONG_ROLE = 2.0  # the same, for a role in a call that otherwise leaves nothing on disk
+_LONG_ROLE = 2.0  # seconds of reading
 
 
 def keep_role(engine: Engine, options: Options, role: list[int], seconds_read: float) -> None:
-    if seconds_read > (_LONG_ROLE if options.system and not options.save else _WORTH_A_SNAPSHOT):
+    """A call that saves nothing else leaves a user's own role on disk only if it is long."""
+    if options.save or not options.system or seconds_read > _LONG_ROLE:
         _keep(engine, options, _role_name(engine, role))
 
 
@@ -22,8 +22,7 @@ def restore_role(engine: Engine, role: list[int]) -> bool:
 
 
 def keep_chat(engine: Engine, chat: Chat) -> None:
-    if engine.cache.seconds_to_read(len(engine.cache.tokens)) > _WORTH_A_SNAPSHOT:
-        _keep(engine, chat.options, snapshots.chat_name(chat.id))
+    _keep(engine, chat.options, snapshots.chat_name(chat.id))
 
 
 def restore_chat(engine: Engine, chat: Chat) -> None:
