@@ -31,7 +31,7 @@ class Talk(Conversation):
         return self.events[mark:]
 
     def type(self, draft):
-        for _ in read_ahead.steps(self, draft):
+        for _ in read_ahead.steps(self, draft, lambda text: True):
             pass
 
     @property

@@ -1,16 +1,25 @@
 """Reading ahead and speculating save work and change nothing. Work is counted, never timed."""
 
+from contextlib import closing
+from queue import SimpleQueue
+
 import pytest
 
 from chatwin.cache.probe import divergence
-from chatwin.conversation import events
+from chatwin.chat.chat import Chat, Exchange
+from chatwin.conversation import events, read_ahead
 from chatwin.conversation.speculation import Drafter
+from chatwin.conversation.start import Start
+from chatwin.conversation.worker import Worker
 from chatwin.llama.context import Context
 from chatwin.llama.library import api
 from chatwin.llama.model import Model
 from chatwin.llama.sampler import Sampler, Sampling
+from chatwin.options import Options
 from harness import models
 from tests.talk import Talk, of, reply_in
+
+DRAFT = "A draft of many words. " * 6
 
 
 @pytest.fixture
@@ -33,6 +42,55 @@ def test_enter_has_nothing_left_to_read(tiny, decodes):
     ahead.send("What is it?")
     assert decodes == []
     assert ahead.last.reply == reply_in(plain.do("What is it?")).text
+
+
+@pytest.mark.parametrize(
+    ("kind", "line", "is_finished"),
+    [
+        ("plain", DRAFT, True),
+        ("plain", f"{DRAFT} And more.", True),
+        ("plain", "Something else.", False),
+        ("plain", "/stats", False),
+        ("recurrent", "/stats", True),
+    ],
+)
+def test_enter_stops_a_step_only_if_it_is_of_no_use(tiny_of, monkeypatch, kind, line, is_finished):
+    options = Options(model=str(tiny_of(kind)), max_tokens=1, threads=1)
+    finished, decode = SimpleQueue(), Context.decode
+    with closing(Worker(Start(Chat(options)))) as worker:
+        list(worker.events())
+
+        def enter_during(context, tokens, **options):
+            if len(tokens) < 32:
+                return decode(context, tokens, **options)
+            monkeypatch.setattr(Context, "decode", decode)
+            (worker.command if line.startswith("/") else worker.send)(line)
+            finished.put(result := decode(context, tokens, **options))
+            return result
+
+        monkeypatch.setattr(Context, "decode", enter_during)
+        worker.draft(DRAFT)
+        assert finished.get(timeout=60) is is_finished
+        assert not of(events.Error, list(worker.events()))
+
+
+def test_a_slow_model_still_reads_ahead_in_batches_that_pay(tiny, decodes, monkeypatch):
+    talk = Talk(tiny)
+    monkeypatch.setattr(read_ahead, "_STEP_SECONDS", 1e-9)
+    talk.type("")
+    decodes.clear()
+    talk.type(DRAFT)
+    assert decodes[:3] == [32, 32, 32]
+
+
+def test_a_token_read_ahead_counts_as_read_and_not_as_reused(tiny):
+    talk = Talk(tiny, max_tokens=1, slide_by="60")
+    for number in range(12):
+        talk.type(message := f"Question {number}?")
+        prompt = talk.session.prompter.prompt(talk.chat.window, Exchange(message))
+        reply = reply_in(talk.do(message))
+        assert reply.reused_tokens + reply.read_tokens == len(prompt) and reply.read_tokens < 50
+    assert of(events.Dropped, talk.events)
 
 
 def test_typing_on_reads_each_word_once_where_rewinding_is_dear(tiny_of, decodes):

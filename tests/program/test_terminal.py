@@ -10,6 +10,7 @@ import termios
 import psutil
 import pytest
 
+from chatwin.chat.chat import Chat, Exchange
 from chatwin.options import Options
 from chatwin.store.chats import Chats
 from harness import CHATWIN
@@ -169,6 +170,14 @@ def test_a_long_reply_is_in_scrollback_once_across_a_resize(chat, smol):
     terminal.expect("/continue")
     shown = terminal.text.partition("prose.")[2].partition("The reply reached")[0]
     assert shown.split() == saved().exchanges[0].reply.split()
+
+
+def test_continue_goes_on_inside_a_code_block(chat, tiny):
+    cut_short = Exchange("Code?", "```\nx = 1\n# **kept** ", stop="max_tokens")
+    Chats().write(Chat(Options(model=str(tiny)), exchanges=(cut_short,)), None)
+    terminal = chat("-c")
+    terminal.enter("/continue")
+    assert terminal.text.partition("> /continue\n")[2].startswith("# **kept** ")
 
 
 def test_resume_shows_the_last_exchanges_and_copy_reaches_the_clipboard(chat, tiny, monkeypatch):

@@ -28,11 +28,13 @@ def f(x):
 中文没有空格所以需要在任何地方换行才能放得下这一整句话。 🙂 done"""
 
 
-def raw(pieces, thinking="", **options):
+def raw(pieces, thinking="", earlier="", **options):
     stream = io.StringIO()
     reply = DrawnReply(stream, **options)
     for character in thinking:
         reply.think(character)
+    if earlier:
+        reply.take_up(earlier)
     for piece in pieces:
         reply.write(piece)
     reply.finish()
@@ -50,6 +52,13 @@ def shown(pieces, **options):
     screen = pyte.Screen(40, 100)
     pyte.Stream(screen).feed(raw(pieces, **options).replace("\n", "\r\n"))
     return "\n".join(map(str.rstrip, screen.display)).rstrip()
+
+
+def test_a_reply_taken_up_anywhere_ends_as_the_whole_one_does():
+    whole = shown(SAMPLE)
+    for cut in range(1, len(SAMPLE)):
+        assert (rest := shown([SAMPLE[cut:]], earlier=SAMPLE[:cut])) and whole.endswith(rest)
+    assert shown(["*a* b\n```\n*Done*"], earlier="Here:\n```\nx\n# ") == "# *a* b\n───\nDone"
 
 
 def test_a_reply_with_everything():

@@ -12,6 +12,7 @@ from chatwin.cache.matching import Spelling, align, evicted_span
 from chatwin.llama.context import Context, State, attended
 
 _SMALL_BATCH = 8  # over too soon to need aborting
+_FULL_SPEED_BATCH = 32  # a batch of 8 can cost twice as much a token
 _RECENT_CHECKPOINTS = 3
 _SOON_FILLED = 48  # tokens; a hole that these would fill is not worth closing
 _WORTH_WATCHING = 0.5  # seconds
@@ -24,7 +25,7 @@ class Pace:
 
     cancelled: Callable[[], bool] = lambda: False
     progress: Callable[[int, int], None] = lambda done, total: None
-    seconds: float | None = None  # read one batch that takes about this long, and return
+    seconds: float | None = None  # read one batch, about this long if that is no waste, and return
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Cache:
         self._has_logits = False
 
     def restart_tally(self) -> None:
+        self.tokens_reused = len(self.tokens)  # those that are still here, and were not read since
         self.tokens_read, self.seconds_read = 0, 0.0
 
     def size_for(self, target: list[int]) -> int:
@@ -107,6 +109,7 @@ class Cache:
         self.context.remove(span.start, span.stop)
         self.context.shift(span.stop, -len(span))
         del self.tokens[span.start : span.stop]
+        self.tokens_reused -= len(range(self.tokens_reused)[span.start : span.stop])
         self._forget_after(span.start)
         self._shifted_from = min(span.start, self._unshifted)
         self._shift_pending = True
@@ -142,7 +145,8 @@ class Cache:
         size = len(contents.tokens)
         fits = 0 < size <= self.context.size
         if fits and self.context.load(contents.state) and self.context.positions().stop == size:
-            self.tokens, self._extent = list(contents.tokens), size
+            self.tokens = list(contents.tokens)
+            self.tokens_reused = self._extent = size
             self._shifted_from = contents.unshifted if contents.unshifted < size else None
         else:
             self._truncate(0)
@@ -155,7 +159,7 @@ class Cache:
         size = self.context.batch
         if pace.seconds:
             timely = pace.seconds / self.seconds_per_token if self.seconds_per_token else 0
-            size = min(size, max(_SMALL_BATCH, int(timely) // _SMALL_BATCH * _SMALL_BATCH))
+            size = min(size, max(_FULL_SPEED_BATCH, int(timely) // _SMALL_BATCH * _SMALL_BATCH))
         return min(size, _SMALL_BATCH) if self._shift_pending else size  # it cannot be aborted
 
     def _read(self, tokens: list[int], pace: Pace) -> bool:
@@ -209,6 +213,7 @@ class Cache:
         else:
             self.context.clear()
         del self.tokens[length:]
+        self.tokens_reused = min(self.tokens_reused, length)
         self._forget_after(length)
         if self._unshifted >= length:  # what is left has never moved, so it has no holes
             self._shifted_from, self._extent = None, length

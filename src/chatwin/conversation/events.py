@@ -37,6 +37,13 @@ class Thinking:
 
 
 @dataclass(frozen=True)
+class TakenUp:
+    """The text to come goes on from this, the start of a reply that was cut short."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Dropped:
     """Whole exchanges left the window; or, with none, the oldest part of a long reply."""
 
@@ -150,6 +157,7 @@ Event = (
     | Ended
     | Text
     | Thinking
+    | TakenUp
     | Dropped
     | Full
     | Recalled

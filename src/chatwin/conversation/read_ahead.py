@@ -1,7 +1,7 @@
 """Work done before anyone waits for it. It only fills free cells, and never evicts."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from chatwin import files
 from chatwin.cache.kv import Pace
@@ -9,7 +9,7 @@ from chatwin.chat.chat import Exchange
 from chatwin.conversation import admission, commands, events
 from chatwin.conversation.conversation import Conversation
 
-_STEP_SECONDS = 0.2  # the longest that Enter should wait behind work that has gone stale
+_STEP_SECONDS = 0.2  # between looks at the latest draft
 _TYPING_PAUSE = 0.18  # a little longer than the gap between a fast typist's keys
 _UNFINISHED_WORD = re.compile(r"\s*\S{0,40}\Z")
 _SENTENCE_ENDS = tuple(".?!。？！")
@@ -25,11 +25,17 @@ def settle(conversation: Conversation) -> None:
         conversation.passages.follow(chat)
 
 
-def steps(conversation: Conversation, draft: str) -> Iterator[float]:
-    """Read ahead of `draft` in short steps, yielding the seconds to wait before each next one."""
+def steps(
+    conversation: Conversation, draft: str, is_wanted: Callable[[str], bool]
+) -> Iterator[float]:
+    """Read ahead of `draft` in short steps, yielding the seconds to wait before each next one.
+
+    A step stops half-way once `is_wanted` says no to the part of the draft that it is reading.
+    """
     session, window = conversation.session, conversation.chat.window
     prompter = session.prompter
-    message = conversation.attachments.before("" if commands.is_command(draft) else draft)
+    typed = "" if commands.is_command(draft) else draft
+    message = conversation.attachments.before(typed)
     size = admission.estimate(session.engine, files.require_unicode(message))
     conversation.emit(events.Drafted(size))
     if not conversation.chat.options.read_ahead:
@@ -37,14 +43,18 @@ def steps(conversation: Conversation, draft: str) -> Iterator[float]:
     if size > session.ctx - session.role_tokens:
         message = ""
 
-    def read(target: list[int], *, logits: bool = False) -> Iterator[float]:
-        pace = Pace(progress=conversation.pace.progress, seconds=_STEP_SECONDS)
+    def read(target: list[int], text: str, *, logits: bool = False) -> Iterator[float]:
+        def is_stale() -> bool:  # recurrent memory would lose all since its last checkpoint
+            return session.cache.rewinds_freely and not is_wanted(text)
+
+        pace = Pace(is_stale, conversation.pace.progress, _STEP_SECONDS)
         while not session.read(target, pace, logits=logits):
             yield 0
 
     # The last word may yet change, and reading it again would cost a decode for every key.
     tail = _UNFINISHED_WORD.search(message, max(0, len(message) - 80))
-    yield from read(prompter.opening(window, message[: tail.start() if tail else None]))
+    settled = message[: tail.start() if tail else None]
+    yield from read(prompter.opening(window, settled), settled[len(message) - len(typed) :])
     conversation.emit(events.Progress(0, 0))
     while conversation.recalls and not conversation.passages.follow(
         conversation.chat, _EXCHANGES_PER_STEP
@@ -53,4 +63,4 @@ def steps(conversation: Conversation, draft: str) -> Iterator[float]:
     if message and draft and session.cache.rewinds_freely:
         # Enter may come next. Read to where the reply begins, so that it has nothing left to do.
         yield 0 if message.endswith(_SENTENCE_ENDS) else _TYPING_PAUSE
-        yield from read(prompter.prompt(window, Exchange(message)), logits=True)
+        yield from read(prompter.prompt(window, Exchange(message)), typed, logits=True)

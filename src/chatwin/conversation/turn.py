@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from chatwin.cache.kv import Pace
 from chatwin.chat.chat import Exchange, Stop
-from chatwin.conversation.events import Dropped, Reply
+from chatwin.conversation.events import Dropped, Reply, TakenUp
 from chatwin.conversation.frames import Frames
 from chatwin.conversation.reply import ReplyInProgress
 from chatwin.conversation.session import Session
@@ -24,7 +24,7 @@ class Turn:
         self._session, self._asked, self._pace = session, exchange, pace
         self._cache, self._options = session.cache, session.chat.options
         self._began = self._first_token_at = began
-        self._written = self._reused = 0
+        self._written = 0
         self._frames = Frames(session.emit)
 
         prompter, window = session.prompter, session.chat.window
@@ -44,7 +44,8 @@ class Turn:
 
     def run(self, save: Callable[[Exchange], None]) -> tuple[Exchange, Reply]:
         """Write the reply, handing `save` what there is of it every so often."""
-        stop = self._prepare(logits=True) or self._write(save)
+        stop, reused = self._prepare(logits=True), self._cache.tokens_reused
+        stop = stop or self._write(save)
         self._frames.add(self._reply.finish())
         self._frames.show()
         exchange, now = self._reply.exchange(stop), time.perf_counter()
@@ -55,7 +56,7 @@ class Turn:
             stop=stop,
             read_tokens=self._cache.tokens_read,
             reply_tokens=self._written,
-            reused_tokens=self._reused,
+            reused_tokens=reused,
             wait_seconds=self._first_token_at - self._began,
             read_seconds=self._cache.seconds_read,
             write_seconds=now - self._first_token_at,
@@ -80,8 +81,6 @@ class Turn:
                 policy == "slide" and self._drop_start_of_reply(target)
             ):
                 return "full"
-        if logits:
-            self._reused = len(target) - self._cache.missing(target)
         if not self._session.read(target, self._pace, logits=logits):
             return "interrupted"
         self._drafter.restart(self._cache.tokens)
@@ -96,6 +95,8 @@ class Turn:
     def _write(self, save: Callable[[Exchange], None]) -> Stop:
         cache, model = self._cache, self._session.engine.model
         sampler = Sampler(cache.context, self._sampling, self._seed, cache.tokens)
+        if self._asked.reply:
+            self._session.emit(TakenUp(self._asked.reply))
         token = sampler.sample()
         self._first_token_at = saved_at = time.perf_counter()
         while not model.ends_turn(token):

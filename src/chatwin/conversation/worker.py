@@ -25,6 +25,14 @@ class _Draft:
 _STOP = None
 
 
+def _anything(text: str) -> bool:
+    return True
+
+
+def _nothing(text: str) -> bool:
+    return False
+
+
 class Worker:
     """Starting counts as the first request, so it too ends in `Ready` or `Ended`."""
 
@@ -35,6 +43,7 @@ class Worker:
         self._inbox: SimpleQueue[Request | _Draft | None] = SimpleQueue()
         self._events: SimpleQueue[Event | BaseException] = SimpleQueue()
         self._cancel = threading.Event()
+        self._wants: Callable[[str], bool] = _anything  # of a draft that is being read ahead
         self._unfinished = 1
         self._thread = threading.Thread(target=self._run, name="chatwin-worker", daemon=True)
 
@@ -42,13 +51,14 @@ class Worker:
         if self._thread.ident is None:
             self._thread.start()
 
-    def submit(self, request: Request) -> None:
+    def submit(self, request: Request, wants: Callable[[str], bool] = _nothing) -> None:
+        self._wants = wants
         self._cancel.clear()
         self._unfinished += 1
         self._inbox.put(request)
 
     def send(self, message: str) -> None:
-        self.submit(lambda conversation: conversation.send(message))
+        self.submit(lambda conversation: conversation.send(message), message.startswith)
 
     def command(self, line: str) -> None:
         try:
@@ -61,6 +71,7 @@ class Worker:
         self.submit(lambda conversation: conversation.emit(Error(str(error))))
 
     def draft(self, text: str) -> None:
+        self._wants = _anything
         self._inbox.put(_Draft(text))
 
     def interrupt(self) -> None:
@@ -80,6 +91,7 @@ class Worker:
     def close(self) -> None:
         """Stop any reply, and wait until the chat is saved."""
         self.interrupt()
+        self._wants = _nothing
         self._inbox.put(_STOP)
         if self._thread.is_alive():
             self._thread.join()
@@ -113,7 +125,8 @@ class Worker:
         item: Request | _Draft | None = lambda conversation: None  # noqa: E731
         while item is not _STOP:
             if isinstance(item, _Draft):
-                item = self._idle(read_ahead.steps(conversation, item.text))
+                steps = read_ahead.steps(conversation, item.text, lambda text: self._wants(text))
+                item = self._idle(steps)
                 continue
             last_reply = conversation.last_reply
             try:

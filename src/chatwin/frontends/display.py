@@ -26,12 +26,16 @@ class Outcome:
 
 
 class ReplyWriter(Protocol):
+    def take_up(self, text: str) -> None: ...
     def think(self, text: str) -> None: ...
     def write(self, text: str) -> None: ...
     def finish(self) -> None: ...
 
 
 class _RawReply:
+    def take_up(self, text: str) -> None:
+        """Pipes get only what is new."""
+
     def think(self, text: str) -> None:
         """Pipes get the answer alone."""
 
@@ -85,6 +89,8 @@ class Display:
                 self._begin_reply().write(event.text)
             case events.Thinking():
                 self._begin_reply().think(event.text)
+            case events.TakenUp():
+                self._begin_reply().take_up(event.text)
             case events.Ready():
                 self.ready = event
                 self._clear_progress()

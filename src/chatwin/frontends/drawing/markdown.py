@@ -5,6 +5,7 @@ at a time, code a line at a time, and a table at its end. Every decision is made
 character, so how the stream was split makes no difference.
 """
 
+import io
 import re
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -45,6 +46,14 @@ class MarkdownStream:
         self._fence: _Fence | None = None
         self._table: list[str] = []
         self._in_list = self._has_drawn = self._owes_blank = self._is_open = False
+
+    def take_up(self, text: str) -> None:
+        """Go on from `text`, inside any block that it leaves open. Its last line is drawn again."""
+        finished, _, last = text.rpartition("\n")
+        pen, self._pen = self._pen, Pen(io.StringIO())
+        self.feed(f"{finished}\n")
+        self._pen, self._has_drawn, self._owes_blank = pen, False, False
+        self.feed(last)
 
     def feed(self, text: str) -> None:
         for character in text:
