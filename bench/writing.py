@@ -11,7 +11,7 @@ from bench.peers import CACHE_REUSE, LlamaServer, both_ways
 _SERVER = "llama-server"
 _SPEC_TYPES = ("ngram-simple", "ngram-mod", "ngram-map-k")
 _RUN = 4  # words in a row that count as copied
-_TUNED_ON = 6  # speculation was tuned on the first edits, and on those from the 31st on
+_TUNED_ON = 14  # speculation was tuned on the first edits, and on those from the 31st on
 
 
 def edits(rules: Rules) -> None:

@@ -34,15 +34,26 @@ def test_drafts_shrink_after_guesses_that_failed():
     assert len(drafted([*NEW, *range(6)])) < len(drafted([*PROMPT[200:], *range(6)]))
 
 
-def test_guesses_that_always_fail_cost_little():
-    """The reply copies its message, and leaves off just when a draft is made."""
-    drafter, token, costs = drafter_after([], range(5000)), 0, []
-    for _ in range(500):
+def quote_phrases(drafter, tokens):
+    """Each ends just when a draft is made, or after 12 tokens. Gives the time taken."""
+    token, spent = 0, 0
+    for _ in range(tokens):
         drafter.add(token)
         draft = drafter.draft(31)
-        costs.append(COSTS.get(1 + len(draft), 1))
-        token += 2 if draft else 1
-    assert 500 < sum(costs) <= 500 * 1.02 + 2 * COSTS[4]
+        spent += COSTS.get(1 + len(draft), 1)
+        token = token + 1 if not draft and token % 20 < 11 else token // 20 * 20 + 20
+    return spent
+
+
+def test_guesses_at_phrases_cost_little_even_if_all_fail():
+    assert 500 < quote_phrases(drafter_after([], range(9000)), 500) <= 500 * 1.02 + 2 * COSTS[4]
+
+
+def test_a_copy_is_drafted_however_many_guesses_failed_before():
+    drafter = drafter_after([], range(9000))
+    quote_phrases(drafter, 30)
+    drafts = [drafter.add(token) or drafter.draft(31) for token in range(8000, 8016)]
+    assert not any(drafts[:-1]) and drafts[-1][0] == 8016
 
 
 def test_drafts_stop_once_batches_prove_dear():

@@ -20,8 +20,9 @@ _ACCEPTANCE_MEMORY, _COST_MEMORY = 32, 8  # observations
 # One more single token also tells whether the match holds, so a draft must do better than break
 # even: by the cost of the cheapest batch, to this power.
 _CAUTION = 0.35
-# However wrong the guesses, a reply may lose only the time of two such batches, and this share.
+# A reply that only quotes phrases may lose the time of two such batches, and this share of its own.
 _MOST_LOST = 0.02
+_LONGEST_PHRASE = 15  # tokens
 
 
 class Drafter:
@@ -35,7 +36,7 @@ class Drafter:
         self._costs, self._ends_turn, self._repeatable = costs, ends_turn, repeatable
         cheapest = min(costs.values(), default=1)
         self._margin = cheapest**_CAUTION
-        self._credit = 2 * cheapest  # the time that a draft may risk, in single tokens
+        self._credit = self._allowance = 2 * cheapest  # what a draft may risk, in single tokens
         self._acceptance = 0.5  # the share of recent tokens that a match foretold
         self._single_seconds, self._dearness = 0.0, 1.0
         self._text, self._own = "", 0
@@ -53,6 +54,8 @@ class Drafter:
         self._matched, self._source = (self._matched + 1, self._source + 1) if foretold else (0, 0)
         self._text += chr(token)
         self._credit += 1 + _MOST_LOST
+        if self._matched > _LONGEST_PHRASE:  # or early misses would rule out a copy that follows
+            self._credit = max(self._credit, self._allowance)
         self._seek_longer_match()
 
     def draft(self, at_most: int) -> list[int]:
