@@ -207,6 +207,17 @@ def test_the_terminal_is_restored(chat, way_out):
     assert "Traceback" not in terminal.output
 
 
+def test_a_signal_inside_a_task_of_the_prompt_ends_it_cleanly(tiny):
+    script = (
+        "import signal, sys; from prompt_toolkit.history import InMemoryHistory as History;"
+        "History.load_history_strings = lambda _: signal.raise_signal(signal.SIGTERM) or [];"
+        "from chatwin.cli import main; sys.exit(main())"
+    )
+    with Terminal("-c", script, "-m", tiny, env=os.environ, program=sys.executable) as terminal:
+        assert terminal.finish() == 128 + signal.SIGTERM
+        assert "Traceback" not in terminal.output
+
+
 def test_typing_into_a_pipe_leaves_only_replies_in_it(tiny, tmp_path):
     command = f"{CHATWIN} -m {tiny} --max-tokens 8 --seed 1 | cat > log"
     with Terminal("-c", command, env=os.environ, program="/bin/sh") as terminal:

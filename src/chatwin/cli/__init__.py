@@ -12,9 +12,8 @@ from chatwin.text import printable
 def main() -> int:
     arguments = build_parser().parse_args()
     from chatwin.cli import chat, subcommands
-    from chatwin.frontends.signals import unwind_on_termination
+    from chatwin.frontends.signals import on_termination
 
-    unwind_on_termination()
     try:
         sys.stdin = sys.stdin or io.TextIOWrapper(io.BytesIO())  # a closed one is empty
         if sys.stdout is None:
@@ -22,7 +21,8 @@ def main() -> int:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")
         run = getattr(subcommands, arguments.subcommand) if arguments.subcommand else chat.run
-        status: int | None = run(arguments)
+        with on_termination(sys.exit):  # `finally` blocks save the chat and restore the terminal
+            status: int | None = run(arguments)
         sys.stdout.flush()
     except ChatwinError as error:
         return _fail(str(error), error.status)

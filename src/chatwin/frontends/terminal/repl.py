@@ -11,7 +11,7 @@ from chatwin.conversation.worker import Worker
 from chatwin.errors import ChatwinError
 from chatwin.frontends import notices
 from chatwin.frontends.display import Display
-from chatwin.frontends.signals import on_ctrl_c
+from chatwin.frontends.signals import on_ctrl_c, on_termination
 from chatwin.frontends.terminal import editor, keyboard
 from chatwin.frontends.terminal.toolbar import Toolbar
 from chatwin.models import catalog, names
@@ -43,11 +43,12 @@ class Repl:
         while self._exit_status is None:
             start_with, self._returned = self._returned, ""
             try:
-                text = self._editor.read(start_with, partial(self._on_prompt, start_with))
+                with on_termination(self._leave):
+                    text = self._editor.read(start_with, partial(self._on_prompt, start_with))
             except EOFError:
                 break
             keyboard.mark_pastes(self._screen)
-            if text.strip():
+            if text.strip() and self._exit_status is None:
                 self._answer(text)
 
     def _answer(self, text: str) -> None:
@@ -103,6 +104,11 @@ class Repl:
         loop.call_soon(self._worker.start)
         loop.call_soon(self._catch_up)
         self._worker.draft(text)
+
+    def _leave(self, status: int) -> None:
+        """SystemExit, raised in one of the prompt's tasks, would be printed as that task's bug."""
+        self._exit_status = status
+        self._wake()
 
     def _wake(self) -> None:
         if loop := self._editor.app.loop:
