@@ -25,9 +25,9 @@ _MESSAGE = "Thanks. What next?"
 
 def launch(rules: Rules) -> None:
     rules = replace(rules, ctx=4096, max_tokens=2)
-    # Flash attention is slower for a short message deep in a window, and faster for a long read.
+    # Part `chat` finds both peers quicker to a first token without flash attention.
     make_server = partial(LlamaServer, rules, "--slot-save-path", str(rules.scratch), flash=False)
-    make_ollama = partial(Ollama, rules, flash=True)
+    make_ollama = partial(Ollama, rules, flash=False)
     history = []
     with closing(ours.Json(rules)) as filler:
         for exchange in cycle(inputs.exchanges()):

@@ -13,8 +13,8 @@ _PATIENCE = 1.0  # seconds; no round begins after this
 
 def batch_costs(context: Context) -> dict[int, float]:
     """The batches worth drafting, by size. Takes an empty context and leaves it empty."""
-    if context.model.is_recurrent or context.batch < _FEW:  # the first can take no guess back
-        return {}
+    if context.model.is_recurrent or context.batch < _FEW:
+        return {}  # recurrent memory cannot take a wrong guess back
     many = min(_MANY, context.batch)
     seconds = _least_seconds(context, (1, _FEW, many))
     # A batch pays once to go through the weights, and then the same for each token.
