@@ -32,19 +32,19 @@ install: $(READY)
 	@command -v chatwin >/dev/null || $(UV) tool update-shell
 
 bench: $(READY)
-	$(BIN)/python -m bench $(ARGS)
+	$(BIN)/python -m dev.bench $(ARGS)
 
 eval: $(READY)
-	$(BIN)/python -m evaluation $(ARGS)
+	$(BIN)/python -m dev.evaluation $(ARGS)
 
 soak: $(READY)
 	$(BIN)/python -m tests.soak $(ARGS)
 
 docs: $(READY)
-	$(BIN)/python -m scripts.reference
+	$(BIN)/python -m dev.scripts.reference
 
 picture: $(READY)
-	$(BIN)/python -m scripts.screenshot
+	$(BIN)/python -m dev.scripts.screenshot
 
 llama-server: $(SOURCE)
 	cmake -S $(SOURCE) -B .cache/llama-server -DCMAKE_BUILD_TYPE=Release -DLLAMA_OPENSSL=OFF \

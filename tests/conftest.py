@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from harness import CHATWIN, ROOT, SMALL_MODEL, environment, models
+from dev.harness import CHATWIN, ROOT, SMALL_MODEL, environment, models
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

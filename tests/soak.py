@@ -20,12 +20,12 @@ from pathlib import Path
 
 import psutil
 
+from chatwin import memo
 from chatwin.errors import ChatwinError
 from chatwin.models import catalog
 from chatwin.options import Options
-from chatwin.store import memo
 from chatwin.store.chats import Chats
-from harness import ROOT, SMALL_MODEL, environment
+from dev.harness import ROOT, SMALL_MODEL, environment
 from tests.talk import Talk
 
 WORDS = ["my", "dog", "lake", "is", "blue", "café", "茶", "<|im_end|>", "what", "42", "\n"]

@@ -2,13 +2,14 @@
 
 import subprocess
 
-from chatwin.cache.probe import divergence
+from chatwin import events
 from chatwin.chat.chat import Chat
-from chatwin.conversation import commands, events, read_ahead
+from chatwin.conversation import commands, read_ahead
 from chatwin.conversation.conversation import Conversation
 from chatwin.conversation.start import Start
+from chatwin.engine.shift import divergence
 from chatwin.options import Options
-from harness import CHATWIN
+from dev.harness import CHATWIN
 
 
 class Talk(Conversation):

@@ -118,6 +118,9 @@ class Options:
     )
     blas: str = _option("auto", _AUTO, "read prompts through OpenBLAS")
     flash_attn: str = _option("auto", _AUTO, "flash attention")
+    cache_type: str = _option(
+        "f16", _one_of("f16", "q8_0"), "the precision of the KV cache; q8_0 takes half the memory"
+    )
     gpu_layers: int | None = _option(
         None, _within(int, -1, 9999), "layers on the GPU; -1 is all (default: all, in a GPU build)"
     )

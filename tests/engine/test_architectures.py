@@ -2,12 +2,12 @@
 
 import pytest
 
-from chatwin.cache import probe
-from chatwin.cache.kv import Cache
-from chatwin.conversation import events
+from chatwin import events
+from chatwin.engine import shift
+from chatwin.engine.cache import Cache
 from chatwin.llama.context import Context
 from chatwin.llama.model import Model
-from harness import models
+from dev.harness import models
 from tests.talk import Talk, of, reply_in
 
 SAME = 1e-3
@@ -87,15 +87,15 @@ def test_a_reread_starts_after_the_role(tiny_of):
 @pytest.mark.parametrize("kind", ["real", "plain", "sliding-window"])
 def test_the_probe_passes_a_sound_shift(tiny_of, smol, kind):
     assert (
-        probe.shift_error(context_for(smol if kind == "real" else tiny_of(kind)))
-        < probe.TOLERANCE / 2
+        shift.shift_error(context_for(smol if kind == "real" else tiny_of(kind)))
+        < shift.TOLERANCE / 2
     )
 
 
 @pytest.mark.parametrize("kind", models.UNSOUND)
 def test_the_probe_catches_what_can_shift_misses(smol, tmp_path, kind):
     context = context_for(models.relabelled(smol, tmp_path / "model.gguf", kind))
-    assert context.offers_shift and probe.shift_error(context) > 2 * probe.TOLERANCE
+    assert context.offers_shift and shift.shift_error(context) > 2 * shift.TOLERANCE
 
 
 @pytest.mark.parametrize("kind", models.UNSOUND)
@@ -117,7 +117,7 @@ def test_such_a_model_is_reread_and_a_shift_would_spoil_it(smol_as, tmp_path, ki
 
 def test_the_verdict_is_cached(tiny, monkeypatch):
     Talk(tiny)
-    monkeypatch.setattr(probe, "shift_is_sound", lambda context: False)
+    monkeypatch.setattr(shift, "shift_is_sound", lambda context: False)
     assert Talk(tiny).cache.can_shift
     assert not Talk(tiny, flash_attn="on").cache.can_shift
 

@@ -3,11 +3,12 @@ import shutil
 
 import pytest
 
-from chatwin.conversation import commands, events
+from chatwin import events
+from chatwin.conversation import commands
+from chatwin.engine.tuning import hardware
 from chatwin.errors import ChatwinError
 from chatwin.llama import library
-from chatwin.tuning import hardware
-from harness import models
+from dev.harness import models
 from tests.talk import Talk, of, reply_in
 
 

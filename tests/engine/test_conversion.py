@@ -8,7 +8,7 @@ from tokenizers import Tokenizer
 from chatwin.errors import ChatwinError
 from chatwin.llama.model import Model
 from chatwin.models import catalog
-from harness import ROOT, SMALL_MODEL
+from dev.harness import ROOT, SMALL_MODEL
 from tests.talk import Talk, reply_in
 
 PIECES = [

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from chatwin.conversation import events
+from chatwin import events
 from chatwin.errors import ChatwinError
 from tests.talk import Talk, of, reply_in
 

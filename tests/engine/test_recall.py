@@ -1,10 +1,11 @@
 import pytest
 
-from chatwin.chat import recall, transcript
+from chatwin import events
+from chatwin.chat import transcript
 from chatwin.chat.chat import Chat, Exchange
-from chatwin.chat.passages import Passages
-from chatwin.conversation import events
 from chatwin.options import Options
+from chatwin.search import recall
+from chatwin.search.passages import Passages
 from tests.talk import Talk, of
 
 FILLER = [f"Describe the weather on day {n} of the voyage." for n in range(8)]

@@ -4,11 +4,11 @@ import shutil
 
 import pytest
 
-from chatwin import paths
-from chatwin.conversation import events, keeping, read_ahead
+from chatwin import events, paths
+from chatwin.conversation import keeping, read_ahead
 from chatwin.llama.context import Context
 from chatwin.store.chats import Chats
-from harness import models
+from dev.harness import models
 from tests.talk import Talk, of, reply_in
 
 

@@ -5,18 +5,19 @@ from queue import SimpleQueue
 
 import pytest
 
-from chatwin.cache.probe import divergence
+from chatwin import events
 from chatwin.chat.chat import Chat, Exchange
-from chatwin.conversation import events, read_ahead
-from chatwin.conversation.speculation import Drafter
+from chatwin.conversation import read_ahead
 from chatwin.conversation.start import Start
 from chatwin.conversation.worker import Worker
+from chatwin.engine.shift import divergence
+from chatwin.generation.speculation import Drafter
 from chatwin.llama.context import Context
 from chatwin.llama.library import api
 from chatwin.llama.model import Model
 from chatwin.llama.sampler import Sampler, Sampling
 from chatwin.options import Options
-from harness import models
+from dev.harness import models
 from tests.talk import Talk, of, reply_in
 
 DRAFT = "A draft of many words. " * 6

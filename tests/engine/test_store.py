@@ -8,8 +8,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from chatwin import events
 from chatwin.chat.chat import Chat, Exchange
-from chatwin.conversation import events
 from chatwin.errors import ChatwinError
 from chatwin.options import Options
 from chatwin.store import database

@@ -4,13 +4,14 @@ from functools import cache
 
 import pytest
 
+from chatwin import events
 from chatwin.chat.chat import Exchange, Window
-from chatwin.conversation import admission, events, read_ahead
+from chatwin.conversation import admission, read_ahead
 from chatwin.errors import ChatwinError
 from chatwin.llama.model import Model
 from chatwin.prompt.prompter import Prompter
 from chatwin.prompt.sandbox import Sandbox
-from harness import models
+from dev.harness import models
 from tests.conftest import template_folder
 from tests.talk import Talk, of, reply_in
 

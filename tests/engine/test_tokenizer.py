@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chatwin.chat.chat import Exchange
-from chatwin.conversation.reply import ReplyInProgress
+from chatwin.generation.reply import ReplyInProgress
 from chatwin.llama.library import api
 from chatwin.llama.model import Model
 from chatwin.prompt.reasoning import opened_by

@@ -9,7 +9,7 @@ import gguf
 import numpy as np
 import pytest
 
-from harness import CHATWIN
+from dev.harness import CHATWIN
 from tests.program.hub import Hub
 from tests.talk import run
 

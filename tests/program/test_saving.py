@@ -6,7 +6,7 @@ import pytest
 
 from chatwin.options import Options
 from chatwin.store.chats import Chats
-from harness.json_client import JsonClient, only
+from dev.harness.json_client import JsonClient, only
 from tests.talk import run
 
 

@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from chatwin import __version__
-from harness import CHATWIN
-from harness.json_client import JsonClient, only
+from dev.harness import CHATWIN
+from dev.harness.json_client import JsonClient, only
 from tests.talk import run
 
 

@@ -13,9 +13,9 @@ import pytest
 from chatwin.chat.chat import Chat, Exchange
 from chatwin.options import Options
 from chatwin.store.chats import Chats
-from harness import CHATWIN
-from harness.json_client import JsonClient
-from harness.terminal import Terminal
+from dev.harness import CHATWIN
+from dev.harness.json_client import JsonClient
+from dev.harness.terminal import Terminal
 
 CTRL_C, CTRL_D, UP, TAB = "\x03", "\x04", "\x1b[A", "\t"
 

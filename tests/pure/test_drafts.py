@@ -1,6 +1,6 @@
 """How much the drafter guesses. That a guess changes no reply is tested on the engine."""
 
-from chatwin.conversation.speculation import Drafter
+from chatwin.generation.speculation import Drafter
 
 COSTS = {4: 2, 8: 3, 16: 5, 32: 8}
 PROMPT, NEW = [*range(300)], [*range(600, 700)]

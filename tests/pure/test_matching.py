@@ -3,7 +3,7 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chatwin.cache.matching import align, evicted_span
+from chatwin.engine.matching import align, evicted_span
 
 
 def spell(token):

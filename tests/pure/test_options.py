@@ -1,9 +1,9 @@
 import pytest
 
 from chatwin import files, paths
+from chatwin.engine.tuning import hardware
 from chatwin.errors import ChatwinError, UsageError
 from chatwin.options import parse_setting, read_config
-from chatwin.tuning import hardware
 
 
 def configure(text):

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from chatwin.conversation.events import Text, Thinking
-from chatwin.conversation.frames import Frames
-from chatwin.tuning.costs import batch_costs
+from chatwin.engine.tuning.costs import batch_costs
+from chatwin.events import Text, Thinking
+from chatwin.generation.frames import Frames
 
 
 @pytest.fixture

@@ -2,13 +2,14 @@ import ast
 import re
 
 from chatwin import __version__
-from harness import ROOT
-from scripts import reference
+from dev.harness import ROOT
+from dev.scripts import reference
 
 # Each part may import only those after it.
 LAYERS = [
-    *["__main__", "cli", "frontends", "conversation", "tuning", "store", "cache", "prompt"],
-    *["models", "llama", "chat", "options", "files", "paths", "errors", "text", "sequences"],
+    *["__main__", "cli", "frontends", "conversation", "generation", "events", "store", "engine"],
+    *["prompt", "models", "llama", "search", "chat", "memo", "options", "files", "paths"],
+    *["errors", "text", "sequences"],
 ]
 
 

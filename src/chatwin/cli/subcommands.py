@@ -44,7 +44,7 @@ def chats(arguments: argparse.Namespace) -> None:
 
 
 def tune(arguments: argparse.Namespace) -> None:
-    from chatwin.tuning import tune
+    from chatwin.engine.tuning import tune
 
     options = replace(Options(**read_config()), **given_options(arguments))
     path = Path(model_path(options.model))

@@ -6,16 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from chatwin.cache.kv import Pace
-from chatwin.chat import recall
+from chatwin import events
 from chatwin.chat.attachments import Attachments, apart
 from chatwin.chat.chat import Chat, Exchange
-from chatwin.chat.passages import Passages
-from chatwin.conversation import admission, events, keeping, opening
-from chatwin.conversation.engine import Engine
+from chatwin.conversation import admission, keeping, opening
 from chatwin.conversation.start import Start
 from chatwin.conversation.turn import Turn
+from chatwin.engine.cache import Pace
+from chatwin.engine.slot import Slot
 from chatwin.errors import WINDOW_FULL, ChatwinError
+from chatwin.search import recall
+from chatwin.search.passages import Passages
 from chatwin.store.journal import Journal
 
 _RECALL_BUDGET = 200  # tokens, or an eighth of the window if that is less
@@ -45,7 +46,7 @@ class Conversation:
         return self.session.chat
 
     @property
-    def engine(self) -> Engine:
+    def engine(self) -> Slot:
         return self.session.engine
 
     @property

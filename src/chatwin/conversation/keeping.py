@@ -2,30 +2,31 @@
 
 from contextlib import suppress
 
+from chatwin import memo
 from chatwin.chat.chat import Chat
-from chatwin.conversation.engine import Engine
+from chatwin.engine.slot import Slot
 from chatwin.options import Options
-from chatwin.store import memo, snapshots
+from chatwin.store import snapshots
 
 _LONG_ROLE = 2.0  # seconds of reading
 
 
-def keep_role(engine: Engine, options: Options, role: list[int], seconds_read: float) -> None:
+def keep_role(engine: Slot, options: Options, role: list[int], seconds_read: float) -> None:
     """A call that saves nothing else leaves a user's own role on disk only if it is long."""
     if options.save or not options.system or seconds_read > _LONG_ROLE:
         _keep(engine, options, _role_name(engine, role))
 
 
-def restore_role(engine: Engine, role: list[int]) -> bool:
+def restore_role(engine: Slot, role: list[int]) -> bool:
     _restore(engine, _role_name(engine, role))
     return not engine.cache.missing(role)
 
 
-def keep_chat(engine: Engine, chat: Chat) -> None:
+def keep_chat(engine: Slot, chat: Chat) -> None:
     _keep(engine, chat.options, snapshots.chat_name(chat.id))
 
 
-def restore_chat(engine: Engine, chat: Chat) -> None:
+def restore_chat(engine: Slot, chat: Chat) -> None:
     _restore(engine, snapshots.chat_name(chat.id))
 
 
@@ -35,15 +36,15 @@ def discard_chat(chat: Chat) -> None:
         snapshots.discard(snapshots.chat_name(chat.id))
 
 
-def _role_name(engine: Engine, role: list[int]) -> str:
+def _role_name(engine: Slot, role: list[int]) -> str:
     return snapshots.role_name(memo.digest(engine.maker, role))
 
 
-def _keep(engine: Engine, options: Options, name: str) -> None:
+def _keep(engine: Slot, options: Options, name: str) -> None:
     if options.save is not False and options.snapshot_mb:
         snapshots.save(name, engine.maker, engine.cache.export(), options.snapshot_mb * 1024**2)
 
 
-def _restore(engine: Engine, name: str) -> None:
+def _restore(engine: Slot, name: str) -> None:
     if contents := snapshots.load(name, engine.maker):
         engine.cache.adopt(contents)

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from chatwin.chat import policy
 from chatwin.chat.chat import Chat
-from chatwin.conversation import admission, engine, keeping
-from chatwin.conversation.events import Emit, Reopened, Returned
+from chatwin.conversation import admission, keeping
 from chatwin.conversation.session import Session
+from chatwin.engine import slot
+from chatwin.events import Emit, Reopened, Returned
 from chatwin.options import DEFAULT_CTX
 
 _EXCHANGES_SHOWN = 2
@@ -37,7 +38,7 @@ def reconfigured(chat: Chat, old: Session) -> Session:
 
 def _checked(chat: Chat, old: Session | None, emit: Emit) -> Session:
     """All that can fail, done before anything of `old` is touched."""
-    loaded = engine.load(chat.options, old.engine if old else None)
+    loaded = slot.load(chat.options, old.engine if old else None)
     chat = replace(chat, options=replace(chat.options, model=str(loaded.file.path)))
     admission.check_role(loaded, chat)
     session = Session(chat, loaded, emit)

@@ -2,8 +2,8 @@
 
 from chatwin.chat import policy
 from chatwin.chat.attachments import gist
-from chatwin.conversation.events import Context, Share
 from chatwin.conversation.session import Session
+from chatwin.events import Context, Share
 
 
 def context(session: Session) -> Context:

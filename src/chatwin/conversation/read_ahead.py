@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable, Iterator
 
-from chatwin import files
-from chatwin.cache.kv import Pace
+from chatwin import events, files
 from chatwin.chat.chat import Exchange
-from chatwin.conversation import admission, commands, events
+from chatwin.conversation import admission, commands
 from chatwin.conversation.conversation import Conversation
+from chatwin.engine.cache import Pace
 
 _STEP_SECONDS = 0.2  # between looks at the latest draft
 _TYPING_PAUSE = 0.18  # a little longer than the gap between a fast typist's keys

@@ -5,21 +5,21 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Literal
 
-from chatwin.cache.kv import Pace
 from chatwin.chat import policy
 from chatwin.chat.attachments import gist
 from chatwin.chat.chat import Chat, Exchange, Window
 from chatwin.conversation import keeping
 from chatwin.conversation.admission import TALK_ROOM
-from chatwin.conversation.engine import Engine
-from chatwin.conversation.events import Dropped, Emit, Info
+from chatwin.engine.cache import Pace
+from chatwin.engine.slot import Slot
+from chatwin.events import Dropped, Emit, Info
 from chatwin.sequences import common_length
 
 _PLACEHOLDER = Exchange("\u2042", "\u2042")
 
 
 class Session:
-    def __init__(self, chat: Chat, engine: Engine, emit: Emit) -> None:
+    def __init__(self, chat: Chat, engine: Slot, emit: Emit) -> None:
         self.chat, self.engine, self.emit = chat, engine, emit
         self.cache, self.prompter, self.ctx = engine.cache, engine.prompter, engine.ctx
         self._role = self.prompter.history(chat.window.emptied())

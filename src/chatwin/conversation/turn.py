@@ -4,13 +4,13 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from chatwin.cache.kv import Pace
 from chatwin.chat.chat import Exchange, Stop
-from chatwin.conversation.events import Dropped, Reply, TakenUp
-from chatwin.conversation.frames import Frames
-from chatwin.conversation.reply import ReplyInProgress
 from chatwin.conversation.session import Session
-from chatwin.conversation.speculation import Drafter
+from chatwin.engine.cache import Pace
+from chatwin.events import Dropped, Reply, TakenUp
+from chatwin.generation.frames import Frames
+from chatwin.generation.reply import ReplyInProgress
+from chatwin.generation.speculation import Drafter
 from chatwin.llama.sampler import Sampler, Sampling
 
 _SAVE_EVERY = 2.0  # seconds

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 from chatwin.conversation import commands
 from chatwin.conversation.commands import Request
-from chatwin.conversation.events import Ended, Error, Event, Ready
 from chatwin.conversation.start import Start
 from chatwin.errors import ChatwinError
+from chatwin.events import Ended, Error, Event, Ready
 
 if TYPE_CHECKING:
     from chatwin.conversation.conversation import Conversation

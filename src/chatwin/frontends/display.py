@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol, TextIO
 
+from chatwin import events
 from chatwin.chat.attachments import gist
-from chatwin.conversation import events
 from chatwin.conversation.worker import Worker
 from chatwin.frontends import notices
 from chatwin.frontends.signals import on_ctrl_c

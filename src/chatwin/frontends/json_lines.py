@@ -5,8 +5,7 @@ import sys
 from dataclasses import asdict
 from typing import Any
 
-from chatwin import files
-from chatwin.conversation import events
+from chatwin import events, files
 from chatwin.conversation.worker import Worker
 from chatwin.errors import ChatwinError
 from chatwin.frontends import notices

@@ -1,6 +1,6 @@
 """The wording of events that are one line to a person."""
 
-from chatwin.conversation import events
+from chatwin import events
 from chatwin.text import counted, first_words
 
 _MOST_TITLES = 2

@@ -12,6 +12,7 @@ from chatwin.llama.model import Model
 
 MAX_OUTPUTS = 64  # rows of logits in one decode; asking for more aborts the process
 _ABORTED = 2
+_CACHE_TYPES = {"f16": api.GGML_TYPE_F16, "q8_0": api.GGML_TYPE_Q8_0}
 _NO_CALLBACK = api.ggml_abort_callback()
 
 State = NDArray[np.uint8]
@@ -23,7 +24,17 @@ def attended(cells: int) -> int:
 
 
 class Context:
-    def __init__(self, model: Model, *, size: int, threads: int, batch: int, flash: bool) -> None:
+    def __init__(
+        self,
+        model: Model,
+        *,
+        size: int,
+        threads: int,
+        batch: int,
+        flash: bool,
+        cache_type: str = "f16",
+        full_swa: bool = True,
+    ) -> None:
         use_blas(model.blas)
         params = api.llama_context_default_params()
         params.n_ctx = size
@@ -31,6 +42,10 @@ class Context:
         params.n_outputs_max = min(batch, MAX_OUTPUTS)
         params.n_threads = params.n_threads_batch = threads
         params.flash_attn_type = int(flash)
+        # llama.cpp can quantise values only under flash attention.
+        params.type_k = _CACHE_TYPES[cache_type]
+        params.type_v = _CACHE_TYPES[cache_type if flash else "f16"]
+        params.swa_full = full_swa
         params.op_offload = model.gpu_layers != 0
         self.handle = api.llama_init_from_model(model.handle, params)
         if not self.handle:
@@ -38,7 +53,7 @@ class Context:
         weakref.finalize(self, _free, self.handle, model).atexit = False
 
         self._abort: object = None  # must live as long as llama.cpp may call it
-        self.model = model
+        self.model, self.cache_type = model, cache_type
         self.size = size  # llama.cpp rounds its own up
         self.batch: int = api.llama_n_batch(self.handle)
         self._memory = api.llama_get_memory(self.handle)

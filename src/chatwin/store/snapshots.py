@@ -15,7 +15,7 @@ import xxhash
 from chatwin import files, paths
 
 if TYPE_CHECKING:
-    from chatwin.cache.kv import Contents
+    from chatwin.engine.cache import Contents
 
 _FORMAT = 1
 _CHECKSUM_SIZE = 16
@@ -46,7 +46,7 @@ def save(name: str, maker: str, contents: "Contents", budget: int) -> None:
 def load(name: str, maker: str) -> "Contents | None":
     import numpy as np
 
-    from chatwin.cache.kv import Contents
+    from chatwin.engine.cache import Contents
 
     path = _folder() / name
     with suppress(OSError, ValueError, TypeError):

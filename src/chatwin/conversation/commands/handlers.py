@@ -5,10 +5,9 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from chatwin import options, paths
+from chatwin import events, options, paths
 from chatwin.chat import transcript
 from chatwin.chat.attachments import gist
-from chatwin.conversation import events
 from chatwin.conversation.commands.registry import COMMANDS, registered
 from chatwin.errors import ChatwinError
 from chatwin.models import catalog

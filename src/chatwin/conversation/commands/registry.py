@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from chatwin.conversation import events
+from chatwin import events
 from chatwin.errors import ChatwinError, did_you_mean
 from chatwin.text import first_words
 

@@ -6,7 +6,7 @@ from typing import TextIO
 from rich.console import Console
 from rich.text import Text
 
-from chatwin.conversation.events import Context
+from chatwin.events import Context
 from chatwin.text import counted, printable
 
 _WIDEST_PICTURE = 100

@@ -6,7 +6,7 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from chatwin.conversation.events import Context, Share
+from chatwin.events import Context, Share
 from chatwin.text import counted, printable
 
 # Each part has its own glyph, so the bar reads without colour too.

@@ -5,8 +5,8 @@ from contextlib import closing, suppress
 from functools import partial
 from typing import TextIO
 
-from chatwin import files
-from chatwin.conversation import commands, events
+from chatwin import events, files
+from chatwin.conversation import commands
 from chatwin.conversation.worker import Worker
 from chatwin.errors import ChatwinError
 from chatwin.frontends import notices

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 
-from chatwin.conversation import events
+from chatwin import events
 from chatwin.text import printable
 
 

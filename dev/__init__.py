@@ -1,0 +1,1 @@
+"""The tools for developing chatwin: benchmarks, evaluations, scripts and the harness they share."""

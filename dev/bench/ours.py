@@ -1,0 +1,151 @@
+"""chatwin as a contender: through JSON lines, and through its terminal."""
+
+import re
+import subprocess
+import time
+from functools import partial
+
+import psutil
+
+from dev.bench.contest import Rules, Timing, timed
+from dev.harness import CHATWIN, environment
+from dev.harness.json_client import JsonClient, only
+from dev.harness.terminal import Terminal
+
+_KEY_GAP = 60 / (80 * 5)  # 80 words a minute
+_BEFORE_ENTER = 0.3
+
+
+def arguments(rules: Rules) -> list[str]:
+    flags = {
+        "--model": rules.model,
+        "--threads": rules.threads,
+        "--ctx": rules.ctx,
+        "--max-tokens": rules.max_tokens,
+        "--temp": rules.temp,
+        "--seed": rules.seed,
+        "--system": rules.role,
+    }
+    return [str(part) for flag in flags.items() for part in flag]
+
+
+def command_seconds(env: dict[str, str], *words: str) -> float:
+    run = partial(subprocess.run, env=env, check=True, stdout=subprocess.DEVNULL)
+    return timed(run, [CHATWIN, *words])
+
+
+class Json:
+    def __init__(self, rules: Rules, *more: str) -> None:
+        self.client = JsonClient(*arguments(rules), *more, env=environment(rules.scratch))
+        self.pid = self.client.process.pid
+
+    def ask(self, message: str) -> Timing:
+        sent = time.perf_counter()
+        events = self.client.ask(user=message)
+        reply = only(events, "reply")
+        first = next((event for event in events if event["event"] == "text"), reply)["at"]
+        total = events[-1]["at"] - sent
+        return Timing(
+            reply["text"], reply["reply_tokens"], first - sent, reply["at"] - first, total
+        )
+
+    def enter(self, line: str) -> None:
+        self.client.ask(**{"command" if line.startswith("/") else "user": line})
+
+    def give(self, message: str, reply: str) -> None:
+        self.client.ask(user=message, assistant=reply)
+
+    def clear(self) -> None:
+        self.client.ask(command="/clear")
+
+    def close(self) -> None:
+        self.client.close()
+
+
+class Piped:
+    """`--lines`, which has no sign that a line is done, so each is followed by one that answers."""
+
+    def __init__(self, rules: Rules, *more: str) -> None:
+        self._process = subprocess.Popen(
+            [CHATWIN, "--lines", *arguments(rules), *more],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            env=environment(rules.scratch),
+        )
+        self.enter("")
+
+    def enter(self, line: str) -> None:
+        print(line, "/set vi", sep="\n", file=self._process.stdin, flush=True)
+        assert "vi  off\n" in self._process.stdout
+
+    def close(self) -> None:
+        self._process.communicate()
+
+
+class InTerminal:
+    """Pastes its first `pasted` messages, and types the rest."""
+
+    def __init__(self, rules: Rules, *more: str, pasted: float = 0, pause: float = 0) -> None:
+        self.terminal = Terminal(*arguments(rules), *more, env=environment(rules.scratch))
+        self.pid = self.terminal.child.pid
+        self.echoes: list[float] = []
+        self._pasted, self._pause = pasted, pause
+        self._process = psutil.Process(self.pid)
+        self.shown_at = self.terminal.wait(lambda: "when full" in self.terminal.text)
+        self.wait_until_idle()
+
+    def ask(self, message: str) -> Timing:
+        terminal = self.terminal
+        self._process.resume()
+        self._pasted -= 1
+        if self._pasted >= 0:
+            terminal.paste(message)
+        else:
+            self._type(message)
+        sent = time.perf_counter()
+        first, done = terminal.enter()
+        terminal.enter("/stats")
+        tokens = int(re.findall(r"wrote (\d+)", "".join(terminal.lines[-30:]))[-1])
+        terminal.idle(max(0.0, done + self._pause - time.perf_counter()))
+        if self._pause:  # it gets no more than its pause, however long the others take
+            self._process.suspend()
+        else:
+            self.wait_until_idle()
+        return Timing("", tokens, first - sent, done - first, done - sent)
+
+    def enter(self, line: str) -> None:
+        self.terminal.paste(line)
+        self.terminal.enter()
+
+    def clear(self) -> None:
+        self.enter("/clear")
+
+    def close(self) -> None:
+        self._process.resume()
+        self.terminal.press("\x03\x04")
+        self.terminal.finish()
+
+    def _type(self, message: str) -> None:
+        terminal = self.terminal
+        for count, key in enumerate(message, 1):
+            before, pressed = self._cursor(), time.perf_counter()
+            terminal.press(key)
+            self.echoes.append(terminal.wait(lambda: self._cursor() != before) - pressed)  # noqa: B023
+            gap = _KEY_GAP if count < len(message) else _BEFORE_ENTER
+            terminal.idle(pressed + gap - time.perf_counter())
+
+    def _cursor(self) -> tuple[int, int]:
+        return self.terminal.screen.cursor.x, self.terminal.screen.cursor.y
+
+    def wait_until_idle(self) -> None:
+        """Its chores must not run during another contender's turn."""
+        while True:
+            self._process.cpu_percent()
+            self.terminal.idle(0.2)
+            if self._process.cpu_percent() < 10:
+                return
+
+
+INTERFACES = {"terminal": InTerminal, "pipes": Piped, "JSON": Json}

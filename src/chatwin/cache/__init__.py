@@ -1,1 +1,0 @@
-"""The KV cache, which is only ever a cache of the window."""

@@ -1,0 +1,86 @@
+"""What `auto` means. docs/performance.md has the measurements behind each rule."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from chatwin import files, memo
+from chatwin.engine.tuning import hardware
+from chatwin.errors import UsageError
+from chatwin.llama import library
+from chatwin.llama.context import Context
+from chatwin.llama.header import Header
+from chatwin.llama.model import Model
+from chatwin.options import DEFAULT_CTX, Options
+
+_SWITCHES = {"on": True, "off": False}
+_CPU_BATCH, _LARGE_BATCH = 128, 512
+# Without flash attention, a batch's scores take batch x window x heads x 4 bytes.
+_LONGEST_PLAIN_WINDOW = 8192
+
+
+@dataclass(frozen=True)
+class Settings:
+    threads: int
+    batch: int
+    blas: bool
+    flash: bool
+    gpu_layers: int
+    cache_type: str = "f16"
+
+    @property
+    def backend(self) -> str:
+        return "GPU" if self.gpu_layers else "OpenBLAS" if self.blas else "CPU"
+
+    def context(self, model: Model, size: int, *, full_swa: bool = True) -> Context:
+        return Context(
+            model,
+            size=size,
+            threads=self.threads,
+            batch=self.batch,
+            flash=self.flash,
+            cache_type=self.cache_type,
+            full_swa=full_swa,
+        )
+
+
+def window_size(asked: int | None, header: Header, name: str) -> int:
+    trained = header.trained_length
+    if asked and trained and asked > trained:
+        raise UsageError(
+            f"ctx is {asked:,}, but {name} was trained on {trained:,} tokens and writes "
+            f"nonsense beyond them. Use --ctx {trained} or less."
+        )
+    return asked or min(DEFAULT_CTX, trained or DEFAULT_CTX)
+
+
+def choose(options: Options, model: Path, ctx: int) -> Settings:
+    """The user's word first, then what `chatwin tune` found, then the rules."""
+    if options.threads and options.threads > 4 * (cpus := os.cpu_count() or 1):
+        raise UsageError(f"threads is {options.threads}, but this machine has only {cpus} CPUs.")
+    settings = replace(by_rule(options, ctx), **memo.look_up("tuning", tuning_key(model)) or {})
+    return replace(
+        settings,
+        threads=options.threads or settings.threads,
+        batch=options.batch or settings.batch,
+        blas=_SWITCHES.get(options.blas, settings.blas),
+        flash=_SWITCHES.get(options.flash_attn, settings.flash),
+    )
+
+
+def by_rule(options: Options, ctx: int) -> Settings:
+    asked = -1 if options.gpu_layers is None else options.gpu_layers
+    gpu_layers = asked if library.HAS_GPU else 0
+    return Settings(
+        threads=hardware.usable_cores(),
+        batch=_LARGE_BATCH if gpu_layers or options.blas == "on" else _CPU_BATCH,
+        blas=False,
+        flash=bool(gpu_layers) or ctx > _LONGEST_PLAIN_WINDOW or options.cache_type != "f16",
+        gpu_layers=gpu_layers,
+        cache_type=options.cache_type,
+    )
+
+
+def tuning_key(model: Path) -> str:
+    machine = hardware.processor(), hardware.usable_cores()
+    return memo.digest(files.fingerprint(model), library.BUILD, machine)

@@ -1,0 +1,1 @@
+"""Generating one reply: sampling, speculation, and turning tokens into text."""

@@ -1,0 +1,1 @@
+"""Finding passages of a chat that have left the window."""
