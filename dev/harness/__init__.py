@@ -1,12 +1,16 @@
 """Drives chatwin from outside, and makes models for it. Shared by the tests and the benchmarks."""
 
 import os
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 CHATWIN = str(Path(sys.executable).with_name("chatwin"))
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SMOLLM2_LARGE = "HuggingFaceTB/SmolLM2-1.7B-Instruct:Q4_K_M"
+SMOLLM3 = "HuggingFaceTB/SmolLM3-3B:Q4_K_M"
 
 
 def environment(home: Path, **extra: str) -> dict[str, str]:
@@ -19,3 +23,12 @@ def environment(home: Path, **extra: str) -> dict[str, str]:
         "OLLAMA_MODELS": str(home / "no-ollama"),
         **extra,
     }
+
+
+def pulled(name: str) -> Path:
+    """The file of OWNER/REPO:QUANT, which chatwin fetches and converts on the first call."""
+    repository, quant = name.split(":")
+    with tempfile.TemporaryDirectory() as home:
+        env = environment(Path(home))
+        subprocess.run([CHATWIN, "pull", name], env=env, check=True, stdout=subprocess.DEVNULL)
+    return next(Path(env["CHATWIN_MODELS"], repository).rglob(f"*-{quant}.gguf"))

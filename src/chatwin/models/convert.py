@@ -1,9 +1,13 @@
-"""SmolLM2 safetensors to GGUF, without torch."""
+"""SmolLM2 and SmolLM3 safetensors to GGUF, without torch.
+
+A wrong guess about a model gives a GGUF that loads and then writes nonsense. So only families
+that were checked against their publisher's tokenizer are converted.
+"""
 
 import json
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import gguf
 import numpy as np
@@ -14,8 +18,28 @@ from chatwin import files
 from chatwin.errors import ChatwinError
 from chatwin.llama.library import QUANTS, quantize
 
-_VOCAB_SIZE = 49152
-_PRE_TOKENIZERS = ["Digits", "ByteLevel"]
+
+class _Family(NamedTuple):
+    architecture: str  # llama.cpp's name
+    vocab_size: int
+    pre_tokenizers: list[str]  # the steps in tokenizer.json
+    pre_tokenizer: str  # llama.cpp's name for those steps
+
+
+_FAMILIES = {
+    "LlamaForCausalLM": _Family("llama", 49152, ["Digits", "ByteLevel"], "smollm"),
+    # llama.cpp's converter picks "smaug-bpe", which disregards this tokenizer's `ignore_merges`.
+    "SmolLM3ForCausalLM": _Family("smollm3", 128256, ["Split", "ByteLevel"], "llama-bpe"),
+}
+_NO_ROPE_INTERVAL = 4  # llama.cpp leaves RoPE out of every fourth layer of SmolLM3
+# generation_config.json's name: (GGUF's name, its type)
+_SAMPLING_ADVICE = {
+    "temperature": ("temp", float),
+    "top_k": ("top_k", int),
+    "top_p": ("top_p", float),
+    "min_p": ("min_p", float),
+    "repetition_penalty": ("penalty_repeat", float),
+}
 _STORED_AS = {"BF16": np.uint16, "F16": np.float16, "F32": np.float32}
 
 
@@ -24,12 +48,14 @@ def convert(folder: Path, target: Path, quant: str) -> None:
     config = read_config(folder, folder.name)
     print(f"Converting to {target.name}", file=sys.stderr)
     try:
+        target.parent.mkdir(parents=True, exist_ok=True)
         for abandoned in target.parent.glob(f"{target.name}.*.part"):
             abandoned.unlink()
         with files.atomic(target) as scratch:
             exact = scratch.with_suffix(".exact.part")
             try:
                 _write_exact(folder, config, exact)
+                scratch.unlink()  # it is private, and llama.cpp creates it anew under the umask
                 quantize(exact, scratch, quant)
             finally:
                 exact.unlink(missing_ok=True)
@@ -44,7 +70,8 @@ def check_quant(quant: str) -> None:
 
 def refusal(name: str) -> ChatwinError:
     return ChatwinError(
-        f"{name} has no GGUF, and chatwin converts only the SmolLM2 family. Look for a GGUF at "
+        f"{name} has no GGUF, and chatwin converts only the SmolLM2 family and SmolLM3. "
+        "Look for a GGUF at "
         f"https://huggingface.co/models?library=gguf&search={name.rpartition('/')[2]}"
     )
 
@@ -56,19 +83,27 @@ def read_config(folder: Path, name: str) -> dict[str, Any]:
         raise ChatwinError(f"The config.json of {name} is not JSON: {error}.") from error
     rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
     if (
-        config.get("architectures") != ["LlamaForCausalLM"]
-        or config.get("vocab_size") != _VOCAB_SIZE
+        config.get("architectures") not in [[known] for known in _FAMILIES]
+        or config.get("vocab_size") != _family(config).vocab_size
+        or config.get("no_rope_layer_interval", _NO_ROPE_INTERVAL) != _NO_ROPE_INTERVAL
+        or config.get("use_sliding_window")
         or rope.get("rope_type", rope.get("type", "default")) != "default"
     ):
         raise refusal(name)
     return {**config, **rope}
 
 
+def _family(config: dict[str, Any]) -> _Family:
+    return _FAMILIES[config["architectures"][0]]
+
+
 def _write_exact(folder: Path, config: dict[str, Any], path: Path) -> None:
     """The weights as they are, one tensor in memory at a time, for llama.cpp to quantise."""
-    writer = gguf.GGUFWriter(path, "llama")
+    family = _family(config)
+    writer = gguf.GGUFWriter(path, family.architecture)
     _add_shape(writer, config)
-    _add_vocabulary(writer, folder)
+    _add_vocabulary(writer, folder, family)
+    _add_sampling_advice(writer, folder)
     name_map = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     tensors = {
         name_map[name.rpartition(".")[0]] + name[name.rindex(".") :]: tensor
@@ -118,10 +153,10 @@ def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_vocab_size(config["vocab_size"])
 
 
-def _add_vocabulary(writer: gguf.GGUFWriter, folder: Path) -> None:
-    tokenizer = json.loads(files.read_text(folder / "tokenizer.json"))
+def _add_vocabulary(writer: gguf.GGUFWriter, folder: Path, family: _Family) -> None:
+    tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
     steps = (tokenizer["pre_tokenizer"] or {}).get("pretokenizers", [])
-    if [step["type"] for step in steps] != _PRE_TOKENIZERS:
+    if [step["type"] for step in steps] != family.pre_tokenizers:
         raise refusal(folder.name)
     spellings = {token: spelling for spelling, token in tokenizer["model"]["vocab"].items()}
     types = dict.fromkeys(spellings, gguf.TokenType.NORMAL)
@@ -129,8 +164,16 @@ def _add_vocabulary(writer: gguf.GGUFWriter, folder: Path) -> None:
         spellings[added["id"]] = added["content"]
         types[added["id"]] = gguf.TokenType["CONTROL" if added["special"] else "USER_DEFINED"]
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
-    writer.add_token_list([spellings[token] for token in range(_VOCAB_SIZE)])
-    writer.add_token_types([types[token] for token in range(_VOCAB_SIZE)])
+    writer.add_tokenizer_pre(family.pre_tokenizer)
+    writer.add_token_list([spellings[token] for token in range(family.vocab_size)])
+    writer.add_token_types([types[token] for token in range(family.vocab_size)])
     writer.add_add_bos_token(False)
     gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer, quiet=True)
+
+
+def _add_sampling_advice(writer: gguf.GGUFWriter, folder: Path) -> None:
+    advice = gguf.Metadata.load_generation_config(folder)
+    for theirs, (ours, kind) in _SAMPLING_ADVICE.items():
+        if isinstance(value := advice.get(theirs), int | float):
+            stored_as = gguf.GGUFValueType.get_type(kind(value))
+            writer.add_key_value(f"general.sampling.{ours}", kind(value), stored_as)

@@ -20,7 +20,13 @@ from chatwin.models.names import Repository
 from chatwin.text import byte_size, printable
 
 _TIMEOUT = 30
-_DESCRIPTIONS = ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
+_DESCRIPTIONS = (
+    "config.json",
+    "generation_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "chat_template.jinja",
+)
 
 
 def fetch(repository: Repository) -> Path:
