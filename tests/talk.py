@@ -56,7 +56,7 @@ class Talk(Conversation):
         """The largest divergence from a new context with the same tokens, over a few more."""
         engine, more = self.session.engine, list(range(100, 107))
         tokens = self.cache.tokens[: engine.ctx - len(more)]
-        fresh = engine.settings.context(engine.model, engine.ctx)
+        fresh = engine.settings.context(engine.engine.model, engine.ctx)
         for start in range(0, len(tokens), fresh.batch):
             fresh.decode(tokens[start : start + fresh.batch])
         fresh.decode(more, all_logits=True)

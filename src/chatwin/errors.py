@@ -13,6 +13,13 @@ class UsageError(ChatwinError):
     status = 2
 
 
+class Cancelled(ChatwinError):
+    status = INTERRUPTED
+
+    def __init__(self, message: str = "Interrupted.") -> None:
+        super().__init__(message)
+
+
 def did_you_mean(word: str, known: Iterable[str], *, most: int = 1, cutoff: float = 0.6) -> str:
     """A sentence to append that names the nearest known words, or nothing if none is near."""
     import difflib

@@ -192,7 +192,7 @@ def test_pins_stay_until_let_go(tiny, policy):
 def test_sampling_advice_is_honoured_unless_overruled(tmp_path):
     advice = {"general.sampling.temp": 0.25, "general.sampling.top_k": 7}
     talk = Talk(models.tiny(tmp_path / "m.gguf", extra=advice), top_k=3)
-    sampling = talk.session.engine.sampling(talk.chat.options)
+    sampling = talk.session.engine.engine.sampling(talk.chat.options)
     assert (sampling.temp, sampling.top_k, sampling.top_p) == (0.25, 3, 0.95)
 
 

@@ -81,7 +81,7 @@ def test_sixty_turns_on_the_real_model(smol, policy):
 
 def long_winded(model, **options):
     talk = Talk(model, system=ROLE, max_tokens=700, **options)
-    talk.session.engine.model.suppressed.append(talk.session.engine.model.eos)
+    talk.session.engine.engine.model.suppressed.append(talk.session.engine.engine.model.eos)
     talk.add("Earlier?", "Yes.")
     return talk, reply_in(found := talk.do("Go on and on.")), found
 

@@ -71,7 +71,7 @@ def _refuse_far_too_long(engine: Slot, what: str, text: str) -> None:
 
 def _too_large(engine: Slot, what: str, size: str, needed: int) -> ChatwinError:
     roomy = -(-(needed + 128) // 256) * 256
-    trained = engine.header.trained_length or roomy
+    trained = engine.engine.header.trained_length or roomy
     way_out = f"--ctx {min(roomy, trained)} would hold it"
     if needed > trained:
         way_out = f"It would take --ctx {roomy}, and this model stops at {trained:,}"

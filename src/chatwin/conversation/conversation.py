@@ -67,7 +67,7 @@ class Conversation:
             role_tokens=self.session.role_tokens,
             slide=self.session.way_of_sliding,
             chat=self.chat.id,
-            model=self.engine.file.name,
+            model=self.engine.engine.file.name,
             threads=self.engine.settings.threads,
             backend=self.engine.settings.backend,
             options=self.chat.options,

@@ -37,14 +37,14 @@ def discard_chat(chat: Chat) -> None:
 
 
 def _role_name(engine: Slot, role: list[int]) -> str:
-    return snapshots.role_name(memo.digest(engine.maker, role))
+    return snapshots.role_name(memo.digest(engine.cache_key, role))
 
 
 def _keep(engine: Slot, options: Options, name: str) -> None:
     if options.save is not False and options.snapshot_mb:
-        snapshots.save(name, engine.maker, engine.cache.export(), options.snapshot_mb * 1024**2)
+        snapshots.save(name, engine.cache_key, engine.cache.export(), options.snapshot_mb * 1024**2)
 
 
 def _restore(engine: Slot, name: str) -> None:
-    if contents := snapshots.load(name, engine.maker):
+    if contents := snapshots.load(name, engine.cache_key):
         engine.cache.adopt(contents)

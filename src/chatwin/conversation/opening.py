@@ -39,7 +39,7 @@ def reconfigured(chat: Chat, old: Session) -> Session:
 def _checked(chat: Chat, old: Session | None, emit: Emit) -> Session:
     """All that can fail, done before anything of `old` is touched."""
     loaded = slot.load(chat.options, old.engine if old else None)
-    chat = replace(chat, options=replace(chat.options, model=str(loaded.file.path)))
+    chat = replace(chat, options=replace(chat.options, model=str(loaded.engine.file.path)))
     admission.check_role(loaded, chat)
     session = Session(chat, loaded, emit)
     session.size(chat)  # this template may refuse what another has held

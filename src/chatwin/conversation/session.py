@@ -131,7 +131,7 @@ class Session:
 
     def take_over(self, old: "Session") -> None:
         """Carry what `old` has read of the same chat into a new context, if that can use it."""
-        if self.cache is old.cache or self.engine.maker != old.engine.maker:
+        if self.cache is old.cache or self.engine.cache_key != old.engine.cache_key:
             return
         own, self.cache = self.cache, old.cache
         self.fit()  # in the old cache, which has the cells to hold what must go

@@ -34,12 +34,14 @@ class Turn:
         self._reply.take_up(prompter.reply_so_far(window, exchange))
 
         engine = session.engine
-        sampling, seed = engine.sampling(self._options), self._options.seed
+        sampling, seed = engine.engine.sampling(self._options), self._options.seed
         if attempt and sampling.temp == 0:
             sampling = replace(sampling, temp=Sampling.temp)
         self._sampling, self._seed = sampling, None if seed is None else seed + attempt
         repeatable = sampling.temp == 0 or seed is not None
-        self._drafter = Drafter(engine.batch_costs, engine.model.ends_turn, repeatable=repeatable)
+        self._drafter = Drafter(
+            engine.batch_costs, engine.engine.model.ends_turn, repeatable=repeatable
+        )
         self._speculates = self._options.speculate and self._cache.rewinds_freely
 
     def run(self, save: Callable[[Exchange], None]) -> tuple[Exchange, Reply]:
@@ -93,7 +95,7 @@ class Turn:
         return bool(dropped)
 
     def _write(self, save: Callable[[Exchange], None]) -> Stop:
-        cache, model = self._cache, self._session.engine.model
+        cache, model = self._cache, self._session.engine.engine.model
         sampler = Sampler(cache.context, self._sampling, self._seed, cache.tokens)
         if self._asked.reply:
             self._session.emit(TakenUp(self._asked.reply))
@@ -118,7 +120,7 @@ class Turn:
 
     def _advance(self, token: int, sampler: Sampler) -> int | None:
         """Decode a said token and a draft, say what of the draft holds, and sample what follows."""
-        cache, model = self._cache, self._session.engine.model
+        cache, model = self._cache, self._session.engine.engine.model
         allowed = min(self._room(len(cache.tokens)), self._options.max_tokens - self._written)
         draft = self._drafter.draft(allowed - 1) if self._speculates else []
         began = time.perf_counter()

@@ -2,11 +2,13 @@
 
 import ctypes
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import NDArray
 
+from chatwin.errors import Cancelled
 from chatwin.llama.library import api, failure, forget_errors, return_freed_memory, use_blas
 from chatwin.llama.model import Model
 
@@ -53,6 +55,7 @@ class Context:
         weakref.finalize(self, _free, self.handle, model).atexit = False
 
         self._abort: object = None  # must live as long as llama.cpp may call it
+        self._cancelled: Callable[[], bool] | None = None
         self.model, self.cache_type = model, cache_type
         self.size = size  # llama.cpp rounds its own up
         self.batch: int = api.llama_n_batch(self.handle)
@@ -62,6 +65,15 @@ class Context:
             api.llama_memory_can_shift(self._memory)
         )
 
+    @contextmanager
+    def stopped_by(self, cancelled: Callable[[], bool]) -> Iterator[None]:
+        """For probes: a decode raises `Cancelled` once it is, and the context is of no more use."""
+        self._cancelled = cancelled
+        try:
+            yield
+        finally:
+            self._cancelled = None
+
     def decode(
         self,
         tokens: Sequence[int],
@@ -70,6 +82,8 @@ class Context:
         abort: Callable[[], bool] | None = None,
     ) -> bool:
         """Append one batch. False if `abort`, polled after each graph node, cut it short."""
+        if self._cancelled and self._cancelled():
+            raise Cancelled
         array = (api.llama_token * len(tokens))(*tokens)
         batch = api.llama_batch_get_one(array, len(tokens))
         if all_logits:
@@ -96,8 +110,9 @@ class Context:
         first = api.llama_memory_seq_pos_min(self._memory, 0)
         return range(max(first, 0), api.llama_memory_seq_pos_max(self._memory, 0) + 1)
 
-    def remove(self, start: int, stop: int = -1) -> None:
-        api.llama_memory_seq_rm(self._memory, 0, start, stop)
+    def remove(self, start: int, stop: int = -1) -> bool:
+        """False if the memory cannot forget just these positions, and is unchanged."""
+        return bool(api.llama_memory_seq_rm(self._memory, 0, start, stop))
 
     def shift(self, start: int, by: int) -> None:
         """Move positions now. The keys turn to match only in the next decode."""

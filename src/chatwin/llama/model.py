@@ -3,11 +3,13 @@
 import ctypes
 import os
 import weakref
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from chatwin.llama.library import api, failure, use_blas
+from chatwin.errors import Cancelled
+from chatwin.llama.library import api, failure, forget_errors, use_blas
 
 
 class Special(NamedTuple):
@@ -21,14 +23,24 @@ class Special(NamedTuple):
 
 class Model:
     def __init__(
-        self, path: Path, *, blas: bool = False, gpu_layers: int = 0, vocab_only: bool = False
+        self,
+        path: Path,
+        *,
+        blas: bool = False,
+        gpu_layers: int = 0,
+        vocab_only: bool = False,
+        cancelled: Callable[[], bool] = lambda: False,
     ) -> None:
         use_blas(blas)
         params = api.llama_model_default_params()
         params.n_gpu_layers = gpu_layers
         params.vocab_only = vocab_only
         params.use_extra_bufts = not blas  # repacked weights would bypass BLAS
+        params.progress_callback = api.llama_progress_callback(lambda *_: not cancelled())
         self.handle = api.llama_model_load_from_file(os.fsencode(path), params)
+        if not self.handle and cancelled():
+            forget_errors()
+            raise Cancelled
         if not self.handle:
             raise failure(f"Cannot load {path}", "If the file is truncated, download it again.")
         # At exit the worker may still be using it, and the system frees it anyway.

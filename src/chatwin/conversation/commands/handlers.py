@@ -128,7 +128,7 @@ def _fetched(name: str) -> str:
 def _model(conversation: "Conversation", name: str) -> str:
     if name:
         conversation.configure({"model": name})
-    file = conversation.engine.file
+    file = conversation.engine.engine.file
     return f"The model is {file.name}." if name else f"{file.name} ({file.path})"
 
 

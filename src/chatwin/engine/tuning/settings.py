@@ -2,9 +2,8 @@
 
 import os
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-from chatwin import files, memo
+from chatwin import memo
 from chatwin.engine.tuning import hardware
 from chatwin.errors import UsageError
 from chatwin.llama import library
@@ -54,11 +53,11 @@ def window_size(asked: int | None, header: Header, name: str) -> int:
     return asked or min(DEFAULT_CTX, trained or DEFAULT_CTX)
 
 
-def choose(options: Options, model: Path, ctx: int) -> Settings:
+def choose(options: Options, identity: tuple[str, ...], ctx: int) -> Settings:
     """The user's word first, then what `chatwin tune` found, then the rules."""
     if options.threads and options.threads > 4 * (cpus := os.cpu_count() or 1):
         raise UsageError(f"threads is {options.threads}, but this machine has only {cpus} CPUs.")
-    settings = replace(by_rule(options, ctx), **memo.look_up("tuning", tuning_key(model)) or {})
+    settings = replace(by_rule(options, ctx), **memo.look_up("tuning", tuning_key(identity)) or {})
     return replace(
         settings,
         threads=options.threads or settings.threads,
@@ -81,6 +80,6 @@ def by_rule(options: Options, ctx: int) -> Settings:
     )
 
 
-def tuning_key(model: Path) -> str:
+def tuning_key(identity: tuple[str, ...]) -> str:
     machine = hardware.processor(), hardware.usable_cores()
-    return memo.digest(files.fingerprint(model), library.BUILD, machine)
+    return memo.digest(identity[0], library.BUILD, machine)

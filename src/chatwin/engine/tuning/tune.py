@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from chatwin import memo
+from chatwin.engine.engine import identify
 from chatwin.engine.tuning.settings import Settings, by_rule, tuning_key, window_size
 from chatwin.llama import library
 from chatwin.llama.context import Context, State
 from chatwin.llama.header import Header
 from chatwin.llama.model import Model
+from chatwin.models.local import LocalModel
 from chatwin.options import Options, spell
 from chatwin.text import columns
 
@@ -55,7 +57,7 @@ def tune(path: Path, options: Options, tell: Callable[[str], None]) -> str:
     winners: dict[str, Any] = {}
     for trial, by_round in sorted(zip(trials, ratios, strict=True), key=lambda pair: -sum(pair[1])):
         winners |= trial if max(by_round) < _CLEAR_WIN else {}
-    memo.note("tuning", tuning_key(path), winners)
+    memo.note("tuning", tuning_key(identify(LocalModel.at(path))), winners)
 
     rows = [
         (_label(trial) or "auto", *_rates(rounds), f"{statistics.median(by_round):.2f}x")
