@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from chatwin import files, paths
 from chatwin.chat.chat import Chat
+from chatwin.cli import fetching
 from chatwin.cli.parser import given_options
 from chatwin.conversation.start import Start
 from chatwin.conversation.worker import Worker
@@ -45,7 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def model_path(name: str | None, *, may_ask: bool = False) -> str:
     name = name or catalog.last_used() or (may_ask and _ask_for_model()) or names.STARTER
-    return str(catalog.obtain(name).path)
+    return catalog.obtain(name, report=fetching.report).reference
 
 
 def _start(arguments: argparse.Namespace, *, is_one_shot: bool, may_ask: bool) -> Start:

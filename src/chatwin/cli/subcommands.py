@@ -4,9 +4,9 @@ import argparse
 import sys
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 
 from chatwin.chat import transcript
+from chatwin.cli import fetching
 from chatwin.cli.chat import model_path
 from chatwin.cli.parser import build_parser, given_options
 from chatwin.models import catalog
@@ -16,7 +16,7 @@ from chatwin.text import printable
 
 
 def pull(arguments: argparse.Namespace) -> None:
-    model = catalog.obtain(arguments.name)
+    model = catalog.obtain(arguments.name, report=fetching.report)
     _print(f"{model.name} is at {model.path}\nChat with it: chatwin -m {model.name}")
 
 
@@ -47,7 +47,7 @@ def tune(arguments: argparse.Namespace) -> None:
     from chatwin.engine.tuning import tune
 
     options = replace(Options(**read_config()), **given_options(arguments))
-    path = Path(model_path(options.model))
+    path = catalog.obtain(model_path(options.model)).path
     _print(tune.tune(path, options, lambda text: print(text, file=sys.stderr)))
 
 

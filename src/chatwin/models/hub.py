@@ -1,25 +1,26 @@
 """Fetching a repository from Hugging Face: its GGUF, or safetensors to convert."""
 
-import hashlib
+import logging
 import shutil
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from urllib.parse import unquote
 
-from filelock import FileLock
-from huggingface_hub import HfApi, HfFileMetadata, errors, get_hf_file_metadata, hf_hub_url
-from huggingface_hub.file_download import http_get
-from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
+import httpx2
+from filelock import FileLock, Timeout
+from huggingface_hub import HfApi, errors, get_hf_file_metadata, get_session, hf_hub_url
+from socksio import SOCKSError
 
 from chatwin import paths
 from chatwin.errors import ChatwinError
-from chatwin.models import names
+from chatwin.models import conversion_process, names
+from chatwin.models.download import TIMEOUT, Download
 from chatwin.models.names import Repository
-from chatwin.text import byte_size, printable
+from chatwin.models.progress import POLL_SECONDS, THREAD_NAME, Progress
+from chatwin.text import byte_size
 
-_TIMEOUT = 30
 _DESCRIPTIONS = (
     "config.json",
     "generation_config.json",
@@ -28,73 +29,107 @@ _DESCRIPTIONS = (
     "chat_template.jinja",
 )
 
+# huggingface_hub prints its warnings. Mute those about our calls, and leave a host program's alone.
+for _handler in logging.getLogger("huggingface_hub").handlers:
+    _handler.addFilter(lambda record: record.threadName != THREAD_NAME)
 
-def fetch(repository: Repository) -> Path:
+
+def fetch(repository: Repository, progress: Progress) -> Path:
     with _explained(repository.id):
-        remote = _Remote(repository.id)
-        remote.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(remote.folder / ".lock"):
-            if any(map(names.opens_a_model, remote.files)):
-                return _fetch_gguf(remote, repository.quant)
+        _check_proxy()
+        remote = _Remote(repository, progress)
+        with remote.locked():
+            if repository.file or not _needs_converting(remote.files):
+                return _fetch_gguf(remote, repository.file or _choose(remote, repository.quant))
             return _fetch_and_convert(remote, repository.quant or names.CONVERTED_QUANT)
 
 
 class _Remote:
-    def __init__(self, repository: str) -> None:
-        info = HfApi().model_info(repository, timeout=_TIMEOUT)
-        self.id, self._revision = repository, info.sha
-        self.folder = paths.models() / repository
-        self.files = [file.rfilename for file in info.siblings or []]
-        self._details = cache(self._ask_details)
+    def __init__(self, repository: Repository, progress: Progress) -> None:
+        revision = None if repository.revision == "main" else unquote(repository.revision)
+        info = progress.wait_for(
+            lambda: HfApi().model_info(repository.id, revision=revision, timeout=TIMEOUT)
+        )
+        self.id, self.progress, self._commit = repository.id, progress, info.sha or "main"
+        self.folder = paths.models() / repository.folder
+        listed = (file.rfilename for file in info.siblings or [])
+        self.files = [file for file in listed if _stays_inside(file)]
+        self.locate = cache(self._locate)
 
-    def announce(self, files: list[str]) -> None:
-        size = sum(self._details(file).size or 0 for file in files)
-        if size > (free := shutil.disk_usage(self.folder).free):
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.folder / ".lock")
+        if not _acquired(lock):
+            self.progress.report(f"Waiting for another chatwin that is fetching {self.id}")
+            while not _acquired(lock):
+                self.progress.check()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def download(self, files: list[str], folder: Path) -> list[Path]:
+        downloads = [self.locate(file, folder) for file in files]
+        missing = sum(download.missing_bytes for download in downloads)
+        if missing > (free := shutil.disk_usage(self.folder).free):
             raise ChatwinError(
-                f"{self.id} takes {byte_size(size)}, and {self.folder} has {byte_size(free)} free. "
-                "Make room, or point CHATWIN_MODELS at another disk."
+                f"{self.id} needs {byte_size(missing)}, and {self.folder} has {byte_size(free)} "
+                "free. Make room, or point CHATWIN_MODELS at another disk."
             )
-        print(f"Fetching {self.id} ({byte_size(size)})", file=sys.stderr)
+        if missing:
+            self.progress.report(f"Fetching {self.id} ({byte_size(missing)})")
+        return [download.run(self.progress) for download in downloads]
 
-    def download(self, file: str, folder: Path) -> Path:
-        """Carry on from a partial file, which hf_hub_download throws away."""
-        target = folder / Path(file).name
-        if target.exists():
-            return target
-        folder.mkdir(exist_ok=True)
-        partial = target.with_name(f"{target.name}.{self._revision}.part")
-        with partial.open("ab") as stream:
-            http_get(
-                self._url(file),
-                stream,
-                resume_size=stream.tell(),
-                headers=build_hf_headers(),
-                expected_size=self._details(file).size,
-                displayed_filename=printable(target.name),
-            )
-        etag = self._details(file).etag or ""
-        if len(etag) == 64 and etag != _sha256(partial):  # a large file's etag is its SHA-256
-            partial.unlink()
-            raise ChatwinError(f"{file} arrived damaged. Run the command again.")
-        return partial.replace(target)
-
-    def _url(self, file: str) -> str:
-        return hf_hub_url(self.id, file, revision=self._revision)
-
-    def _ask_details(self, file: str) -> HfFileMetadata:
-        return get_hf_file_metadata(self._url(file), timeout=_TIMEOUT)
+    def _locate(self, file: str, folder: Path) -> Download:
+        url = hf_hub_url(self.id, file, revision=self._commit)
+        details = self.progress.wait_for(lambda: get_hf_file_metadata(url, timeout=TIMEOUT))
+        return Download(url, self._commit, folder / file, details.size or 0, details.etag or "")
 
 
-def _fetch_gguf(remote: _Remote, quant: str | None) -> Path:
-    if not (chosen := names.choose(remote.files, quant)):
-        offered = sorted({names.quant_of(f) for f in remote.files if names.opens_a_model(f)})
+def _acquired(lock: FileLock) -> bool:
+    with suppress(Timeout):
+        lock.acquire(timeout=POLL_SECONDS)
+    return lock.is_locked
+
+
+def _stays_inside(file: str) -> bool:
+    """The server names the files, and none may be written outside the repository's folder."""
+    return not Path(file).anchor and ".." not in Path(file).parts
+
+
+def _check_proxy() -> None:
+    try:
+        get_session()
+    except (ValueError, httpx2.InvalidURL) as error:  # its text may hold the proxy's password
+        raise ChatwinError(
+            "Cannot use the proxy in ALL_PROXY, HTTPS_PROXY or HTTP_PROXY. Write it as "
+            "socks5://HOST:PORT (not socks://), socks5h://HOST:PORT or http://HOST:PORT."
+        ) from error
+
+
+def _needs_converting(files: list[str]) -> bool:
+    suffixes = {Path(file).suffix for file in files}
+    has_model = any(map(names.opens_a_model, files))
+    return not has_model and (".safetensors" in suffixes or ".gguf" not in suffixes)
+
+
+def _choose(remote: _Remote, quant: str | None) -> str:
+    if chosen := names.choose(remote.files, quant):
+        return chosen
+    if offered := sorted({names.quant_of(f) for f in remote.files if names.opens_a_model(f)}):
         raise ChatwinError(f"{remote.id} has no {quant}. Choose from {', '.join(offered)}.")
-    parts = names.parts_of(chosen)
+    raise ChatwinError(
+        f"{remote.id} has only projector, draft or imatrix files, and no model to chat with. "
+        "To fetch one of them anyway, give its URL."
+    )
+
+
+def _fetch_gguf(remote: _Remote, file: str) -> Path:
+    parts = names.parts_of(file)
     if missing := set(parts) - set(remote.files):
-        raise ChatwinError(f"{remote.id} lacks {min(missing)}. Choose another quantisation.")
-    remote.announce(parts)
-    first, *_ = [remote.download(part, remote.folder) for part in parts]
-    return first
+        raise ChatwinError(f"{remote.id} lacks {min(missing)}. Choose another file.")
+    return remote.download(parts, remote.folder)[0]
 
 
 def _fetch_and_convert(remote: _Remote, quant: str) -> Path:
@@ -110,20 +145,13 @@ def _fetch_and_convert(remote: _Remote, quant: str) -> Path:
         raise convert.refusal(remote.id)
     convert.check_quant(quant)
     sources = remote.folder / ".sources"
-    remote.download("config.json", sources)
+    remote.locate("config.json", sources).run(remote.progress)
     convert.read_config(sources, remote.id)  # refuse before fetching gigabytes
     wanted = [*weights, *(file for file in _DESCRIPTIONS if file in remote.files)]
-    remote.announce(wanted)
-    for file in wanted:
-        remote.download(file, sources)
-    convert.convert(sources, target, quant)
+    remote.download(wanted, sources)
+    conversion_process.convert(sources, target, quant, remote.progress)
     shutil.rmtree(sources)
     return target
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 @contextmanager
@@ -140,15 +168,17 @@ def _explained(repository: str) -> Iterator[None]:
             f"There is no file or Hugging Face repository {repository}. Check the spelling, or "
             "set HF_TOKEN if it is private. `chatwin models` lists what there is."
         ) from error
+    except errors.RevisionNotFoundError as error:
+        raise ChatwinError(f"{repository} has no such branch or commit. Check the URL.") from error
     except errors.HfHubHTTPError as error:
         raise ChatwinError(
             f"Hugging Face answered {error.response.status_code} for {repository}. "
             "Check the name, or try again later."
         ) from error
-    except (errors.HTTPError, ConnectionError) as error:  # type: ignore[attr-defined]
+    except (httpx2.HTTPError, ConnectionError, SOCKSError) as error:
         raise ChatwinError(
             f"Cannot reach Hugging Face to fetch {repository} ({error}). Check the network and "
-            "try again, or open a local GGUF with -m."
+            "any proxy, and try again, or open a local GGUF with -m."
         ) from error
-    except OSError as error:
+    except (OSError, ValueError, httpx2.InvalidURL) as error:
         raise ChatwinError(f"Cannot fetch {repository}: {error}.") from error

@@ -6,7 +6,8 @@ from chatwin.models.local import LocalModel, all_models
 from chatwin.text import byte_size, columns
 
 _SUGGESTIONS = [
-    ("4 GB", "HuggingFaceTB/SmolLM2-1.7B-Instruct:Q4_0"),
+    ("4 GB", "HuggingFaceTB/SmolLM2-1.7B-Instruct:Q4_K_M"),
+    ("4 GB", "HuggingFaceTB/SmolLM3-3B:Q4_K_M"),
     ("4 GB", "bartowski/Llama-3.2-3B-Instruct-GGUF"),
     ("8 GB", "unsloth/Qwen3-4B-Instruct-2507-GGUF"),
     ("16 GB", "Qwen/Qwen3-8B-GGUF"),
