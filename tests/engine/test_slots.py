@@ -35,7 +35,6 @@ def test_two_slots_share_weights_that_are_freed_with_the_last(options, capfd):
         del first
         assert model()
         del second
-        gc.collect()  # a Prompter and its Tokenizer refer to themselves through their caches
         assert not model()
     finally:
         gc.enable()

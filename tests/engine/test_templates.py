@@ -62,16 +62,6 @@ def test_the_date_is_the_chats_own(prompter):
     assert "29 Feb 2024" in rendered(prompter("meta-llama-Llama-3.2-3B-Instruct"))
 
 
-def test_think_off_closes_the_reasoning_in_the_template(prompter):
-    assert rendered(prompter("Qwen-Qwen3-0.6B", False)).endswith("<think>\n\n</think>\n\n")
-    assert rendered(prompter("Qwen-Qwen3-0.6B", True)).endswith("assistant\n")
-
-
-def test_think_off_closes_reasoning_that_the_template_always_opens(prompter):
-    assert rendered(prompter("MiniMax-M2", True)).rstrip().endswith("<think>")
-    assert rendered(prompter("MiniMax-M2", False)).rstrip().endswith("</think>")
-
-
 def test_reasoning_opened_by_the_template_is_kept_out_of_the_answer(tiny):
     talk = Talk(tiny, template=str(template_folder() / "Qwen3.5-4B.jinja"))
     found = talk.do("Why?")

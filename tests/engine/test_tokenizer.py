@@ -10,7 +10,7 @@ from chatwin.chat.chat import Exchange
 from chatwin.generation.reply import ReplyInProgress
 from chatwin.llama.library import api
 from chatwin.llama.model import Model
-from chatwin.prompt.reasoning import opened_by
+from chatwin.prompt.reasoning import Splitter
 from chatwin.prompt.tokenizer import Tokenizer
 from tests.conftest import llama_source
 
@@ -67,7 +67,7 @@ def test_an_endless_word_arrives_whole(name):
 
 def writing(text, prompt=""):
     _, tokenizer = load("llama-spm")
-    reply = ReplyInProgress(tokenizer, Exchange("Q"), opened_by(prompt), spaced=False)
+    reply = ReplyInProgress(tokenizer, Exchange("Q"), Splitter(prompt=prompt), spaced=False)
     pieces = [event.text for token in tokenizer.encode(text)[1:] for event in reply.add(token)]
     return reply, pieces, tokenizer
 

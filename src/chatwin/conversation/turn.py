@@ -29,8 +29,8 @@ class Turn:
 
         prompter, window = session.prompter, session.chat.window
         spaced = prompter.tokenizer.piece(prompter.prompt(window, exchange)[-1])[-1:].isspace()
-        opened = prompter.open_reasoning(window, exchange)
-        self._reply = ReplyInProgress(prompter.tokenizer, exchange, opened, spaced=spaced)
+        splitter = prompter.splitter(window, exchange)
+        self._reply = ReplyInProgress(prompter.tokenizer, exchange, splitter, spaced=spaced)
         self._reply.take_up(prompter.reply_so_far(window, exchange))
 
         engine = session.engine
@@ -48,7 +48,7 @@ class Turn:
         """Write the reply, handing `save` what there is of it every so often."""
         stop, reused = self._prepare(logits=True), self._cache.tokens_reused
         stop = stop or self._write(save)
-        self._frames.add(self._reply.finish())
+        self._frames.add(self._reply.finish(stop))
         self._frames.show()
         exchange, now = self._reply.exchange(stop), time.perf_counter()
         if not self._written:

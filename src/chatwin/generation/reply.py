@@ -1,4 +1,4 @@
-"""A reply as it is written: its text, and which of its tokens are still in the window."""
+"""A reply as it is generated: its text, and which of its tokens are still in the window."""
 
 import codecs
 from dataclasses import dataclass, replace
@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from chatwin.chat.chat import Exchange, Stop
 from chatwin.events import Text, Thinking
-from chatwin.prompt.reasoning import TAGS, Dialect, Part, Splitter
+from chatwin.prompt.reasoning import Part, Splitter
 from chatwin.prompt.tokenizer import Tokenizer
 
 
@@ -20,21 +20,35 @@ class _Said:
 
 class ReplyInProgress:
     def __init__(
-        self, tokenizer: Tokenizer, exchange: Exchange, opened: Dialect | None, *, spaced: bool
+        self, tokenizer: Tokenizer, exchange: Exchange, splitter: Splitter, *, spaced: bool
     ) -> None:
         """`spaced`: the prompt ends in white space, so a space that opens the reply is meant."""
         self._tokenizer, self._exchange = tokenizer, exchange
-        self._splitter = Splitter(opened)
+        self._splitter = splitter
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._said: list[_Said] = []
-        self._silent: list[_Said] = []
+        self._unresolved: list[_Said] = []  # those that may yet turn out to spell a tag
+        self._follows_tag = False
         self._answer, self._thinking = [exchange.reply[: exchange.cut]], [""]
         self._answer_length = self._cut = exchange.cut
-        self._strip_space = not spaced
+        self._strip_space = not spaced and not exchange.reply
 
     @property
     def tokens(self) -> list[int]:
         return [said.token for said in self._said]
+
+    @property
+    def is_reasoning(self) -> bool:
+        return self._splitter.part is Part.THINKING
+
+    @property
+    def has_answer(self) -> bool:
+        return any(text.strip() for text in self._answer)
+
+    def end_of_reasoning(self) -> list[int]:
+        """The tokens that close the open reasoning and lead into the answer. `add` each one."""
+        last = self._said[-1].token if self._said else -1
+        return self._tokenizer.encode(self._splitter.dialect.ending, after=last)
 
     def exchange(self, stop: Stop) -> Exchange:
         reply, thinking = "".join(self._answer), "".join(self._thinking)
@@ -44,29 +58,47 @@ class ReplyInProgress:
         """Start after `tokens`, which spell what the exchange already holds."""
         for token in tokens:
             self.add(token)
-        self._answer, self._thinking = [self._exchange.reply], [self._exchange.thinking]
-        self._answer_length = len(self._exchange.reply)
+        answer, thinking = self._exchange.reply, self._exchange.thinking
+        # What the splitter still holds will come out of it again, unless it becomes a tag.
+        if not answer:
+            thinking = thinking.removesuffix(self._splitter.held)
+        elif answer == self._splitter.held:
+            answer = ""
+        else:
+            self._splitter.resume_answer()
+        for said in self._said:
+            if said.answer_length > self._cut:  # the splitter may have stripped its start
+                said.answer_length += len(answer) - self._answer_length
+        self._answer, self._thinking, self._answer_length = [answer], [thinking], len(answer)
+
+    def fit_reasoning(self, room: int) -> None:
+        """After `take_up`: if the reasoning outgrew `room`, keep its end, in half of that."""
+        if self.is_reasoning and len(self._said) > room:
+            while (excess := len(self._said) - room // 2) > 0 and self.drop_oldest(excess):
+                pass
 
     def add(self, token: int) -> list[Text | Thinking]:
         text = self._decoder.decode(self._tokenizer.piece(token))
         if self._strip_space:
             text, self._strip_space = text.removeprefix(" "), False
-        if self._tokenizer.is_control(token) and not self._may_be_tag(text):
+        if self._tokenizer.is_control(token) and not self._splitter.expects(text):
             text = ""
         tags_before = self._splitter.tags_seen
         pieces = self._record(self._splitter.feed(text))
         said = _Said(token, self._answer_length, ends_character=not self._decoder.getstate()[0])
+        said.is_tag = self._follows_tag and text.isspace()  # as in "<think>\n"
         self._said.append(said)
-        self._silent.append(said)
-        if self._splitter.tags_seen > tags_before:
-            for part_of_tag in self._silent:
+        self._unresolved.append(said)
+        self._follows_tag = self._splitter.tags_seen > tags_before
+        if self._follows_tag:
+            for part_of_tag in self._unresolved:
                 part_of_tag.is_tag = True
-        if pieces:
-            self._silent.clear()
+        if pieces:  # a token such as ".</" both ends the text and begins a tag
+            self._unresolved = [said] if self._splitter.held.strip() else []
         return pieces
 
-    def finish(self) -> list[Text | Thinking]:
-        return self._record(self._splitter.finish())
+    def finish(self, stop: Stop) -> list[Text | Thinking]:
+        return self._record(self._splitter.finish(cut_short=stop != "end"))
 
     def drop_oldest(self, amount: int) -> int:
         """Let the oldest run of plain tokens go: about `amount`, and at most half of them all.
@@ -81,9 +113,6 @@ class ReplyInProgress:
             self._cut = run[count - 1].answer_length
             del self._said[start : start + count]
         return count
-
-    def _may_be_tag(self, text: str) -> bool:
-        return self._splitter.part is not Part.ANSWER and any(text in tag for tag in TAGS)
 
     def _record(self, pieces: list[tuple[Part, str]]) -> list[Text | Thinking]:
         events: list[Text | Thinking] = []

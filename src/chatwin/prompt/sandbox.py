@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import threading
 import weakref
 from contextlib import suppress
 from datetime import datetime
@@ -25,23 +26,42 @@ class TemplateTimeoutError(TemplateError):
 
 
 class Sandbox:
+    """Threads may share one. Its process ends on `close`, or once nothing refers to it."""
+
     def __init__(self) -> None:
+        self._lock = threading.Lock()
         self._start()
 
-    def render(self, source: str, date: datetime, variables: dict[str, Any]) -> str:
-        if self._process.poll() is not None:
-            self._start()
-        assert self._process.stdin and self._process.stdout
-        with suppress(BrokenPipeError):
-            request = json.dumps([source, date.isoformat(), variables])
-            print(request, file=self._process.stdin, flush=True)
-        if not (line := self._process.stdout.readline()):
+    def close(self) -> None:
+        """End the process. A later `render` starts another."""
+        with self._lock:
             self._stop()
+
+    def render(self, source: str, date: datetime, variables: dict[str, Any]) -> str:
+        with self._lock:
+            line = self._ask(json.dumps([source, date.isoformat(), variables]))
+        if not line:
             raise TemplateTimeoutError("it runs for too long")
         answer: dict[str, str] = json.loads(line)
         if "error" in answer:
             raise TemplateError(answer["error"])
         return answer["text"]
+
+    def _ask(self, request: str) -> str:
+        if self._process.poll() is not None:
+            self._stop()
+            self._start()
+        assert self._process.stdin and self._process.stdout
+        line = ""
+        try:
+            with suppress(OSError):  # a closed pipe is EPIPE, or EINVAL on Windows
+                print(request, file=self._process.stdin, flush=True)
+            line = self._process.stdout.readline()
+        finally:
+            # After a KeyboardInterrupt, the next request would get this one's answer.
+            if not line:
+                self._stop()
+        return line
 
     def _start(self) -> None:
         self._process = subprocess.Popen(
@@ -50,11 +70,13 @@ class Sandbox:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             encoding="ascii",
-            start_new_session=True,  # out of reach of Ctrl-C
+            # Out of reach of Ctrl-C: the first on POSIX, the second on Windows.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
         self._stop = weakref.finalize(self, _end, self._process)
 
 
 def _end(process: subprocess.Popen[str]) -> None:
-    with suppress(BrokenPipeError), process:
+    with suppress(OSError), process:
         process.kill()

@@ -2,19 +2,29 @@
 
 from datetime import datetime
 
+from chatwin.prompt import dialects
 from chatwin.prompt.sandbox import Sandbox, TemplateError, TemplateTimeoutError
 
 # Stands for text that is yet to be written.
 BLANK = "\ufdd1blank\ufdd1"
 
-# Templates agree on no one name for this switch, and gpt-oss can only be asked to be brief.
-_THINK_ON = {"enable_thinking": True, "thinking": True}
-_THINK_OFF = {
-    "enable_thinking": False,
-    "thinking": False,
-    "thinking_budget": 0,
-    "reasoning_effort": "low",
+# Most templates switch reasoning with `enable_thinking`. For the rest, these are tried in turn.
+_OTHER_SWITCHES: dict[bool, dict[str, object]] = {
+    True: {"thinking": True, "reasoning_effort": "high"},
+    False: {
+        "thinking": False,
+        "reasoning": False,
+        "thinking_mode": "disabled",
+        "thinking_budget": 0,
+        "reasoning_effort": "low",
+    },
 }
+_BE_BRIEF: dict[str, object] = {"reasoning_effort": "low", "reasoning_strength": "low"}
+_LONGEST_TRIAL = 1000  # characters; a hostile template must not make learning slow
+_TRIAL_QUESTION = {"role": "user", "content": "Trial question?"}
+_TRIAL_REPLY = {"role": "assistant", "content": dialects.ANSWER} | dict.fromkeys(
+    ("reasoning_content", "reasoning", "thinking"), dialects.REASONING
+)
 _TRIAL_ROLE = "Trial role."
 _TRIAL_TURNS = ["First question?", "First answer.", BLANK]
 
@@ -23,7 +33,14 @@ class Template:
     def __init__(self, sandbox: Sandbox, source: str, *, bos: str, eos: str, think: bool) -> None:
         self._sandbox, self._source = sandbox, source
         self._variables: dict[str, object] = {"bos_token": bos, "eos_token": eos}
-        self._variables |= _THINK_ON if think else _THINK_OFF
+        self._variables["enable_thinking"] = True
+        prompt = reply = ""
+        if "think" in source.lower() or "reasoning" in source:
+            prompt, reply = self._after_question({}), self._after_question({}, _TRIAL_REPLY)
+        self.dialect = dialects.dialect_of(source, prompt, reply)
+        self._variables["enable_thinking"] = think
+        if prompt:
+            self._variables |= self._switch(think, prompt if think else self._after_question({}))
 
         # A template that refuses or ignores a system message gets the role in the first message.
         self._takes_role = self._takes_silence = True
@@ -47,6 +64,34 @@ class Template:
             messages[0]["content"] = f"{role}\n\n{turns[0]}"
         variables = {"messages": messages, "add_generation_prompt": len(turns) % 2 == 1}
         return self._sandbox.render(self._source, date, self._variables | variables)
+
+    def _switch(self, think: bool, prompt: str) -> dict[str, object]:
+        """What else must be set for `think` to hold, given the `prompt` that we get so far.
+
+        A switch counts only if it changes how the reply begins. So Granite's, which asks an
+        ordinary model for long thoughts in the system prompt, stays off.
+        """
+        rules_out = self.dialect.rules_out_reasoning
+        if rules_out(prompt) != think:
+            return {}
+        for name, value in _OTHER_SWITCHES[think].items():
+            tried = self._after_question({name: value}) if name in self._source else ""
+            if tried and rules_out(tried) != think:
+                return {name: value}
+        return {} if think else _BE_BRIEF
+
+    def _after_question(self, switch: dict[str, object], *replies: dict[str, str]) -> str:
+        """What is rendered after a trial question, or nothing if the template refuses."""
+        chat = {"messages": [_TRIAL_QUESTION, *replies], "add_generation_prompt": not replies}
+        try:
+            text = self._sandbox.render(
+                self._source, datetime.now(), self._variables | switch | chat
+            )
+        except TemplateTimeoutError:
+            raise
+        except TemplateError:
+            return ""
+        return text.partition(_TRIAL_QUESTION["content"])[2][:_LONGEST_TRIAL]
 
     def _content(self, text: str) -> str:
         """A reply stopped while reasoning is empty, which some templates refuse."""

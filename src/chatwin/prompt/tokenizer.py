@@ -3,15 +3,21 @@
 Text from users, files and models goes through `quote` before the template sees it. That puts a
 guard inside each marker's spelling. `encode` splits the rendered text at the markers left whole,
 takes the guards out, and tokenizes what lies between as plain text.
+
+The whole prompt is encoded again for each key typed, so plain text is cached. Long text is cached
+in chunks, so that a message after an attached file costs only its last chunk.
 """
 
 import re
-from collections.abc import Iterable, Sequence
-from functools import cache, lru_cache
+from array import array
+from collections.abc import Container, Iterable, Iterator, Sequence
+from functools import cache, partial
 from itertools import dropwhile, pairwise
+from sys import getsizeof
 
 from chatwin.llama.model import Model
-from chatwin.prompt.reasoning import TAGS
+from chatwin.prompt.dialects import COMMON, THINK, Dialect
+from chatwin.prompt.lru import SizedCache
 
 _GUARD = "\ufdd0"  # a noncharacter, which Unicode reserves for private uses like this
 _WHITESPACE = " \t\n\r\v\f"
@@ -20,11 +26,16 @@ _BRACKETED = re.compile(r"[<\[].+[>\]]")
 _LONGEST_RUN = 1000
 _ENDLESS_RUN = re.compile(rf"(?<!\S)\S{{{_LONGEST_RUN},}}|(?<!\s)\s{{{_LONGEST_RUN},}}")
 _ANCHOR = "\x01"  # merges with nothing
+_CACHE_BYTES = 4 * 1024**2  # holds about half a million tokens
+_CHUNK = 1000  # characters, at least
+_SEAM = 24  # characters on each side of a cut that are checked for merges across it
+_WORD_GAP = re.compile(rf"(?<=\w) \w(?=.{{{_SEAM}}})", re.DOTALL)
 
 
 class Tokenizer:
-    def __init__(self, model: Model, template: str) -> None:
+    def __init__(self, model: Model, template: str, dialect: Dialect = THINK) -> None:
         self._model = model
+        tags = dialect.tags.union(*(known.tags for known in COMMON))
         # Other user-defined tokens, such as Gemma's <table>, are ordinary words.
         self._markers = {
             spelling: special
@@ -34,13 +45,13 @@ class Tokenizer:
                 special.is_control
                 or (
                     _BRACKETED.fullmatch(spelling)
-                    and ("|" in spelling or spelling in template or spelling in TAGS)
+                    and ("|" in spelling or spelling in template or spelling in tags)
                 )
             )
         }
         self._by_token = {special.token: special for special in self._markers.values()}
         self._marker = re.compile(f"({_any_of(self._markers)})")
-        self._tag = re.compile(_any_of(TAGS))
+        self._tag = re.compile(_any_of(tags))
         # llama.cpp matches these even in plain text, so plain text is cut inside them.
         self._always_matched = re.compile(
             _any_of(spelling for spelling, s in self._markers.items() if not s.is_control)
@@ -49,8 +60,11 @@ class Tokenizer:
         self._adds_space = b"".join(map(model.piece, model.tokenize("a"))) == b" a"
 
         self.piece = cache(model.piece)
-        self.spelling = cache(self._spelling)
-        self._plain = lru_cache(maxsize=4096)(self._tokenize_plain)
+        # A bound method would be a reference cycle, which keeps the weights in memory.
+        self.spelling = cache(partial(_spelling, model, self._by_token))
+        self._chunks = SizedCache[tuple[str, bool], Sequence[int]](
+            _CACHE_BYTES, lambda key, tokens: getsizeof(key[0]) + getsizeof(tokens)
+        )
 
     def quote(self, text: str) -> str:
         for pattern in (self._marker, self._tag):
@@ -85,12 +99,27 @@ class Tokenizer:
     def is_control(self, token: int) -> bool:
         return token in self._by_token and self._by_token[token].is_control
 
-    def _spelling(self, token: int) -> bytes:
-        """Bytes to compare tokens by. No text can spell a marker's, as 0xff is not UTF-8."""
-        return b"\xff%d\xff" % token if token in self._by_token else self.piece(token)
-
-    def _tokenize_plain(self, text: str, begins: bool) -> list[int]:
+    def _plain(self, text: str, begins: bool) -> list[int]:
         text = text.replace(_GUARD, "")
+        tokens: list[int] = []
+        for start, stop in pairwise([0, *self._chunk_ends(text), len(text)]):
+            tokens += self._chunk(text[start:stop], begins and not start)
+        return tokens
+
+    def _chunk_ends(self, text: str) -> Iterator[int]:
+        """Gaps between words that no token spans. Adding to the text moves none of them."""
+        cut = 0
+        while gap := _WORD_GAP.search(text, cut + _CHUNK):
+            cut = gap.start()
+            left, right = text[cut - _SEAM : cut], text[cut : cut + _SEAM]
+            apart = [*self._chunk(left, False), *self._chunk(right, False)]
+            if apart == list(self._chunk(left + right, False)):
+                yield cut
+
+    def _chunk(self, text: str, begins: bool) -> Sequence[int]:
+        return self._chunks.get((text, begins), lambda: array("i", self._tokenize(text, begins)))
+
+    def _tokenize(self, text: str, begins: bool) -> list[int]:
         cuts = {found.start() + 1 for found in self._always_matched.finditer(text)}
         for run in _ENDLESS_RUN.finditer(text):
             cuts.update(range(run.start() + _LONGEST_RUN, run.end(), _LONGEST_RUN))
@@ -108,6 +137,11 @@ class Tokenizer:
         if not self._model.wants_bos:
             return tokens
         return [bos, *dropwhile(lambda token: token == bos, tokens)]
+
+
+def _spelling(model: Model, markers: Container[int], token: int) -> bytes:
+    """Bytes to compare tokens by. No text can spell a marker's, as 0xff is not UTF-8."""
+    return b"\xff%d\xff" % token if token in markers else model.piece(token)
 
 
 def _any_of(spellings: Iterable[str]) -> str:
