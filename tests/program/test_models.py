@@ -1,7 +1,9 @@
 import json
+import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -24,6 +26,8 @@ def folder(tmp_path, monkeypatch):
 def hub(monkeypatch, tiny):
     with Hub() as server:
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+            monkeypatch.delenv(name)
         monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
         names = ["m-Q8_0.gguf", "m.q4_k_m.gguf", "mmproj-Q4_K_M.gguf", "README.md"]
         server.repositories["org/m-GGUF"] = dict.fromkeys(names, tiny.read_bytes())
@@ -48,9 +52,9 @@ def test_a_repository_is_fetched_once_with_a_sensible_quantisation(hub, folder):
     assert not hub.requests
 
 
-def test_a_split_model_is_fetched_whole_and_opens(hub, folder, tiny, tmp_path):
-    reader = gguf.GGUFReader(tiny)
-    writer = gguf.GGUFWriter(tmp_path / "s-F32.gguf", "llama", split_max_tensors=12)
+def split_in_two(model, folder):
+    reader = gguf.GGUFReader(model)
+    writer = gguf.GGUFWriter(folder / "s-F32.gguf", "llama", split_max_tensors=12)
     for key, field in reader.fields.items():
         if not key.startswith(("GGUF.", "general.")):
             writer.add_key_value(key, field.contents(), field.types[0])
@@ -60,7 +64,12 @@ def test_a_split_model_is_fetched_whole_and_opens(hub, folder, tiny, tmp_path):
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
-    hub.repositories["org/s"] = {f"F32/{p.name}": p.read_bytes() for p in tmp_path.glob("s-*")}
+    return sorted(folder.glob("s-*"))
+
+
+def test_a_split_model_is_fetched_whole_and_opens(hub, folder, tiny, tmp_path):
+    parts = split_in_two(tiny, tmp_path)
+    hub.repositories["org/s"] = {f"F32/{p.name}": p.read_bytes() for p in parts}
     assert chats("org/s:f32")
     assert fetched(folder) == ["s-F32-00001-of-00002.gguf", "s-F32-00002-of-00002.gguf"]
 
@@ -76,7 +85,7 @@ def test_a_killed_fetch_leaves_no_model_and_is_resumed(hub, folder):
     assert not fetched(folder)
     hub.stalls_at = None
     assert run("pull", "org/big").returncode == 0
-    assert hub.requests[-1][2].startswith("bytes=")
+    assert int(hub.requests[-1][2].removeprefix("bytes=").partition("-")[0]) > 0
     assert next(folder.rglob("*.gguf")).read_bytes() == data
 
 
@@ -97,6 +106,21 @@ def test_a_failed_fetch_says_what_to_do(hub, folder, name, said):
     done = run("pull", name)
     assert done.returncode == 1 and said in done.stderr and not fetched(folder)
     assert not any("safetensors" in path for _, path, _ in hub.requests)
+
+
+def test_a_socks_proxy_is_used_or_its_spelling_is_corrected(hub, folder, monkeypatch):
+    monkeypatch.setenv("ALL_PROXY", f"socks://me:secret@127.0.0.1:{hub.server_port}")
+    done = run("pull", "org/m-GGUF")
+    assert done.returncode == 1 and "socks5://" in done.stderr and "secret" not in done.stderr
+    monkeypatch.setenv("ALL_PROXY", f"socks5h://127.0.0.1:{hub.server_port}")
+    assert run("pull", "org/m-GGUF").returncode == 0
+    assert len(hub.socks_targets) == len(hub.requests) > 0
+
+
+def test_the_library_prints_nothing(folder):
+    code = "from chatwin.models import catalog; catalog.obtain('org/m-GGUF')"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True)
+    assert fetched(folder) and not done.stdout + done.stderr
 
 
 def test_a_failed_conversion_leaves_no_model(folder, tmp_path):

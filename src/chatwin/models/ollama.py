@@ -138,7 +138,7 @@ def manifest_at(path: Path) -> Manifest | None:
 
 
 def _in_store(store: Path) -> Iterator[Manifest]:
-    if not os.access(store, os.R_OK):
+    if not (os.path.isdir(store) and os.access(store, os.R_OK)):  # noqa: PTH112
         return
     seen = set()
     for layout in _LAYOUTS:
