@@ -10,6 +10,7 @@ import pytest
 from filelock import FileLock
 from huggingface_hub import close_session, constants
 
+from chatwin.cli import fetching
 from chatwin.errors import Cancelled, ChatwinError
 from chatwin.models import catalog, download
 from tests.program.hub import Hub, Zeros
@@ -53,6 +54,15 @@ def cancel(name, when):
 
 def with_free_bytes(monkeypatch, free):
     monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=free))
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_only_a_terminal_is_shown_the_percentage(monkeypatch, capsys, is_terminal):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: is_terminal)
+    catalog.obtain("org/m", report=fetching.report)
+    shown = capsys.readouterr().err
+    assert shown.startswith("Fetching org/m (3 MB)\n") and shown.count("\n") == 1
+    assert (" 52% of 3 MB  m-Q8_0.gguf\r" in shown) == is_terminal
 
 
 def test_a_stalled_hub_is_cancelled(hub):
