@@ -1,5 +1,7 @@
 """Text stays text, on BPE and SentencePiece vocabularies."""
 
+import gc
+import tracemalloc
 from functools import cache
 
 import pytest
@@ -12,6 +14,7 @@ from chatwin.llama.library import api
 from chatwin.llama.model import Model
 from chatwin.prompt.reasoning import Splitter
 from chatwin.prompt.tokenizer import Tokenizer
+from dev.harness import ROOT
 from tests.conftest import llama_source
 
 # For each vocabulary, two of its markers.
@@ -33,9 +36,10 @@ def load(name):
 
 def whole(model, text):
     """llama.cpp's own tokens for a prompt in which every marker is meant."""
-    data, tokens = text.encode(), (api.llama_token * 1000)()
+    data = text.encode()
+    tokens = (api.llama_token * (3 * len(data)))()
     vocabulary = api.llama_model_get_vocab(model.handle)
-    count = api.llama_tokenize(vocabulary, data, len(data), tokens, 1000, False, True)
+    count = api.llama_tokenize(vocabulary, data, len(data), tokens, len(tokens), False, True)
     return tokens[:count]
 
 
@@ -65,6 +69,29 @@ def test_an_endless_word_arrives_whole(name):
     assert tokenizer.decode(tokenizer.encode(text)[model.wants_bos :]).lstrip() == text
 
 
+@pytest.mark.parametrize("name", VOCABULARIES)
+def test_long_text_has_the_same_tokens_in_chunks(name):
+    model, tokenizer = load(name)
+    text = (ROOT / "LICENSE").read_text() * 4 + (ROOT / "src/chatwin/llama/model.py").read_text()
+    assert tokenizer.encode(text)[model.wants_bos :] == model.tokenize(text)
+
+
+def test_typing_after_a_long_file_costs_little_work_and_bounded_memory(monkeypatch):
+    monkeypatch.setattr("chatwin.prompt.tokenizer._CACHE_BYTES", 200_000)
+    model, _ = load("llama-bpe")
+    tokenizer, file, lengths = Tokenizer(model, ""), (ROOT / "LICENSE").read_text() * 15, []
+    tokenizer.encode(file)
+    tokenize = model.tokenize
+    monkeypatch.setattr(model, "tokenize", lambda text: lengths.append(len(text)) or tokenize(text))
+    tracemalloc.start()
+    for keys in range(300):
+        tokenizer.encode(file + ("What is it? " * 25)[:keys])
+    gc.collect()
+    grown, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert grown < 300_000 and sum(lengths) < 300 * len(file) / 10
+
+
 def writing(text, prompt=""):
     _, tokenizer = load("llama-spm")
     reply = ReplyInProgress(tokenizer, Exchange("Q"), Splitter(prompt=prompt), spaced=False)
@@ -75,6 +102,16 @@ def writing(text, prompt=""):
 def test_a_character_split_across_tokens_arrives_whole():
     reply, pieces, _ = writing("🦜🦜")
     assert len(reply.tokens) > 4 and pieces == ["🦜", "🦜"]
+
+
+def test_a_token_that_ends_the_text_and_begins_a_tag_stays_with_the_tag():
+    _, tokenizer = load("llama-bpe")
+    reply = ReplyInProgress(tokenizer, Exchange("Q"), Splitter(prompt="<think>"), spaced=True)
+    for token in tokenizer.encode("It is so.</think> Yes" + " yes" * 20, after=-1):
+        reply.add(token)
+    while len(reply.tokens) > 10:
+        reply.drop_oldest(5)
+    assert tokenizer.decode(reply.tokens).startswith(".</think>")
 
 
 def test_a_long_reply_keeps_its_tags_and_whole_characters():

@@ -9,7 +9,6 @@ in chunks, so that a message after an attached file costs only its last chunk.
 """
 
 import re
-from array import array
 from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import cache, partial
 from itertools import dropwhile, pairwise
@@ -26,7 +25,8 @@ _BRACKETED = re.compile(r"[<\[].+[>\]]")
 _LONGEST_RUN = 1000
 _ENDLESS_RUN = re.compile(rf"(?<!\S)\S{{{_LONGEST_RUN},}}|(?<!\s)\s{{{_LONGEST_RUN},}}")
 _ANCHOR = "\x01"  # merges with nothing
-_CACHE_BYTES = 4 * 1024**2  # holds about half a million tokens
+_CACHE_BYTES = 8 * 1024**2  # holds about 200,000 tokens
+_TOKEN_BYTES = 36  # an int and a pointer to it
 _CHUNK = 1000  # characters, at least
 _SEAM = 24  # characters on each side of a cut that are checked for merges across it
 _WORD_GAP = re.compile(rf"(?<=\w) \w(?=.{{{_SEAM}}})", re.DOTALL)
@@ -62,8 +62,8 @@ class Tokenizer:
         self.piece = cache(model.piece)
         # A bound method would be a reference cycle, which keeps the weights in memory.
         self.spelling = cache(partial(_spelling, model, self._by_token))
-        self._chunks = SizedCache[tuple[str, bool], Sequence[int]](
-            _CACHE_BYTES, lambda key, tokens: getsizeof(key[0]) + getsizeof(tokens)
+        self._chunks = SizedCache[tuple[str, bool], list[int]](
+            _CACHE_BYTES, lambda key, tokens: getsizeof(key[0]) + _TOKEN_BYTES * len(tokens)
         )
 
     def quote(self, text: str) -> str:
@@ -112,12 +112,12 @@ class Tokenizer:
         while gap := _WORD_GAP.search(text, cut + _CHUNK):
             cut = gap.start()
             left, right = text[cut - _SEAM : cut], text[cut : cut + _SEAM]
-            apart = [*self._chunk(left, False), *self._chunk(right, False)]
-            if apart == list(self._chunk(left + right, False)):
+            apart = self._chunk(left, False) + self._chunk(right, False)
+            if apart == self._chunk(left + right, False):
                 yield cut
 
-    def _chunk(self, text: str, begins: bool) -> Sequence[int]:
-        return self._chunks.get((text, begins), lambda: array("i", self._tokenize(text, begins)))
+    def _chunk(self, text: str, begins: bool) -> list[int]:
+        return self._chunks.get((text, begins), lambda: self._tokenize(text, begins))
 
     def _tokenize(self, text: str, begins: bool) -> list[int]:
         cuts = {found.start() + 1 for found in self._always_matched.finditer(text)}
