@@ -1,5 +1,6 @@
 """GGUFs of other architectures, made on the spot: tiny random ones, and real weights relabelled."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +68,7 @@ KINDS: dict[str, tuple[str, dict[str, Any], list[dict[str, tuple[int, ...]]]]] =
         [_CONVOLUTION | _FEED_FORWARD, _ATTENTION | _HEAD_NORMS | _FEED_FORWARD],
     ),
 }
-# Same weights, same speed, but a shift spoils them.
+# Same weights, same speed, but llama.cpp's shift spoils them unless it is corrected.
 UNSOUND = {
     "smollm3": ("smollm3", {}),
     "attn_factor": ("llama", {"rope.scaling.attn_factor": 1.19}),
@@ -80,6 +81,8 @@ UNSOUND = {
         },
     ),
 }
+# The same arithmetic on text, but llama.cpp refuses to shift M-RoPE.
+MUST_REREAD = {"m-rope": ("qwen2vl", {"rope.dimension_sections": [8, 12, 12, 0]})}
 
 
 def tiny(
@@ -90,9 +93,13 @@ def tiny(
     layers: int = _LAYERS,
     words: int = 0,
     ends_turns: bool = True,
+    muted: int | None = None,
     extra: dict | None = None,
 ) -> Path:
-    """A token for each byte, and `words` more. It writes printable ASCII, and seldom stops."""
+    """A token for each byte, and `words` more. It writes printable ASCII, and seldom stops.
+
+    The attention of the layer that is `muted` adds nothing to the output.
+    """
     architecture, own, blocks = KINDS[kind]
     shape = {
         "context_length": 8192,
@@ -123,6 +130,8 @@ def tiny(
 
     random = np.random.default_rng(seed)
     tensors = {name: _random_weights(name, size, random) for name, size in shapes.items()}
+    if muted is not None:
+        tensors[f"blk.{muted}.attn_output.weight"][:] = 0
     return _write(path, architecture, metadata | (extra or {}), tensors)
 
 
@@ -139,7 +148,7 @@ def _random_weights(name: str, shape: tuple[int, ...], random: np.random.Generat
 
 
 def relabelled(source: Path, path: Path, kind: str) -> Path:
-    architecture, own = UNSOUND[kind]
+    architecture, own = (UNSOUND | MUST_REREAD)[kind]
     reader = gguf.GGUFReader(source)
     metadata = {
         key.replace("llama.", f"{architecture}."): field.contents()
@@ -147,10 +156,27 @@ def relabelled(source: Path, path: Path, kind: str) -> Path:
         if not key.startswith(("GGUF.", "general."))
     } | {f"{architecture}.{key}": value for key, value in own.items()}
     tensors = {tensor.name: tensor.data for tensor in reader.tensors}
-    return _write(path, architecture, metadata, tensors)
+    if kind == "m-rope":
+        heads = {"q": "attention.head_count", "k": "attention.head_count_kv"}
+        for name, rows in tensors.items():
+            if match := re.search(r"attn_([qk])\.weight", name):
+                tensors[name] = _halves(rows, metadata[f"{architecture}.{heads[match[1]]}"])
+    types = {tensor.name: tensor.tensor_type for tensor in reader.tensors}
+    return _write(path, architecture, metadata, tensors, types)
 
 
-def _write(path: Path, architecture: str, metadata: dict[str, Any], tensors: dict) -> Path:
+def _halves(rows: Any, heads: int) -> Any:
+    """Llama rotates neighbouring dimensions together, and Qwen the two halves of a head."""
+    return rows.reshape(heads, -1, 2, rows.shape[-1]).swapaxes(1, 2).reshape(rows.shape)
+
+
+def _write(
+    path: Path,
+    architecture: str,
+    metadata: dict[str, Any],
+    tensors: dict,
+    types: dict | None = None,
+) -> Path:
     writer = gguf.GGUFWriter(path, architecture)
     for key, value in metadata.items():
         if type(value) is int:
@@ -158,8 +184,7 @@ def _write(path: Path, architecture: str, metadata: dict[str, Any], tensors: dic
         elif value is not None:
             writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
     for name, data in tensors.items():
-        stored = gguf.GGMLQuantizationType.Q8_0 if data.dtype == np.uint8 else None
-        writer.add_tensor(name, data, raw_dtype=stored)
+        writer.add_tensor(name, data, raw_dtype=(types or {}).get(name))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -3,10 +3,8 @@
 import pytest
 
 from chatwin import events
-from chatwin.engine import shift
 from chatwin.engine.cache import Cache
 from chatwin.llama.context import Context
-from chatwin.llama.model import Model
 from dev.harness import models
 from tests.talk import Talk, of, reply_in
 
@@ -18,10 +16,6 @@ SHIFTS = {
     "recurrent": False,
     "hybrid": False,
 }
-
-
-def context_for(path):
-    return Context(Model(path), size=256, threads=2, batch=64, flash=False)
 
 
 def distances(talk, rounds=4):
@@ -78,48 +72,10 @@ def test_a_rewritten_history_reads_only_the_last_exchange(tiny_of, kind, tmp_pat
     assert talk.distance_from_fresh_read() < SAME
 
 
-def test_a_reread_starts_after_the_role(tiny_of):
+def test_a_reread_starts_after_the_system_prompt(tiny_of):
     talk = Talk(tiny_of("hybrid"), system="r" * 300, ctx=600)
     reads = [reply_in(talk.do(f"Question {n}?")).read_tokens for n in range(15)]
     assert of(events.Dropped, talk.events) and max(reads[1:]) < 300
-
-
-@pytest.mark.parametrize("kind", ["real", "plain", "sliding-window"])
-def test_the_probe_passes_a_sound_shift(tiny_of, smol, kind):
-    assert (
-        shift.shift_error(context_for(smol if kind == "real" else tiny_of(kind)))
-        < shift.TOLERANCE / 2
-    )
-
-
-@pytest.mark.parametrize("kind", models.UNSOUND)
-def test_the_probe_catches_what_can_shift_misses(smol, tmp_path, kind):
-    context = context_for(models.relabelled(smol, tmp_path / "model.gguf", kind))
-    assert context.offers_shift and shift.shift_error(context) > 2 * shift.TOLERANCE
-
-
-@pytest.mark.parametrize("kind", models.UNSOUND)
-def test_such_a_model_is_reread_and_a_shift_would_spoil_it(smol_as, tmp_path, kind):
-    """Not at Q8_0, where the batch size alone moves the distance by 0.02 on some processors."""
-    path = models.relabelled(smol_as("F16"), tmp_path / "model.gguf", kind)
-
-    def distance(*, force_shift):
-        talk = Talk(path, system="Be brief.", ctx=96, threads=None, max_tokens=3, slide_by="20")
-        assert talk.status().slide == "reread"
-        talk.cache.can_shift = force_shift
-        for line in ["One?", "Two?", "Three?", "Four?", "Five?", "/undo", "Six?", "Seven?"]:
-            talk.do(line)
-        assert of(events.Dropped, talk.events)
-        return talk.distance_from_fresh_read()
-
-    assert distance(force_shift=False) < SAME < distance(force_shift=True) / 10
-
-
-def test_the_verdict_is_cached(tiny, monkeypatch):
-    Talk(tiny)
-    monkeypatch.setattr(shift, "shift_is_sound", lambda context: False)
-    assert Talk(tiny).cache.can_shift
-    assert not Talk(tiny, flash_attn="on").cache.can_shift
 
 
 @pytest.mark.parametrize("broken", [False, True])

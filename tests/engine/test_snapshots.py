@@ -54,8 +54,9 @@ def test_a_snapshot_right_after_a_slide(tmp_path, flushes):
     talk = Talk(models.tiny(tmp_path / "m.gguf", layers=1), ctx=400, save=True, slide_by="100")
     while not of(events.Dropped, talk.events):
         talk.send(f"Question {len(talk.chat.exchanges)}?")
-    assert talk.cache._shift_pending
-    talk.cache._shift_pending = flushes  # the control saves new positions with old keys
+    assert talk.cache._pending_from is not None
+    if not flushes:  # the control saves new positions with old keys
+        talk.cache._pending_from = None
     talk.leave()
     again = resumed(talk)
     assert again.cache.tokens_read < 12

@@ -1,17 +1,20 @@
 """The only writer of a context, and the record of exactly which tokens it holds.
 
-A slide, a reset, an undo, a new role, a draft and a rewritten history are all one `sync`: keep
-what still matches, rewind the rest and read what is new. `evict` only saves `sync` some reading.
+A slide, a reset, an undo, a new system prompt, pending input and a rewritten history are all one
+`sync`: keep what still matches, rewind the rest and prefill what is new. `evict` only saves `sync`
+some prefill. Whatever fails, `tokens` is what the context holds, which at worst is nothing.
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from chatwin.engine.matching import Spelling, align, evicted_span
+from chatwin.engine.shift import Shift
 from chatwin.llama.context import Context, State, attended
 
-_SMALL_BATCH = 8  # over too soon to need aborting
+_SMALL_BATCH = 8  # too quick to need aborting
 _FULL_SPEED_BATCH = 32  # a batch of 8 can cost twice as much a token
 _RECENT_CHECKPOINTS = 3
 _SOON_FILLED = 48  # tokens; a hole that these would fill is not worth closing
@@ -21,11 +24,11 @@ _SLOWISH = 0.01  # seconds a token, until one has been timed
 
 @dataclass(frozen=True)
 class Pace:
-    """How a read may be watched and cut short."""
+    """How a prefill may be watched and cut short."""
 
     cancelled: Callable[[], bool] = lambda: False
     progress: Callable[[int, int], None] = lambda done, total: None
-    seconds: float | None = None  # read one batch, about this long if that is no waste, and return
+    seconds: float | None = None  # prefill one batch, of about this long, and return
 
 
 @dataclass(frozen=True)
@@ -36,24 +39,28 @@ class Contents:
 
 
 class Cache:
-    def __init__(self, context: Context, spelling: Spelling, *, shift: bool, packs: bool) -> None:
+    def __init__(
+        self, context: Context, spelling: Spelling, *, shift: Shift | None, packs: bool
+    ) -> None:
         """`packs`: close the holes that slides leave, which takes a brief copy of the cache."""
-        self.context, self.can_shift = context, shift
+        self.context, self.can_shift = context, shift is not None
         self.tokens: list[int] = []
         self.restart_tally()
         self.seconds_per_token = 0.0
         self.rewinds_freely = not context.model.is_recurrent
         self.needs_checkpoints = context.model.is_recurrent or context.model.attention_span > 0
-        self._spelling = spelling
-        self._packs = packs and not self.needs_checkpoints  # their copies leave cells out
+        self._spelling, self._shift = spelling, shift or Shift()
+        self._packs = packs and not self.needs_checkpoints  # their saved states omit cells
         self._extent = 0  # cells up to the highest in use, holes included
         self._checkpoints: dict[int, State] = {}
         self._shifted_from: int | None = None  # tokens from here on still reflect evicted text
-        self._shift_pending = False
+        self._pending_from: int | None = None  # keys from here on await their rotation
         self._has_logits = False
 
     def restart_tally(self) -> None:
-        self.tokens_reused = len(self.tokens)  # those that are still here, and were not read since
+        self.tokens_reused = len(
+            self.tokens
+        )  # those that are still here, and were not prefilled since
         self.tokens_read, self.seconds_read = 0, 0.0
 
     def size_for(self, target: list[int]) -> int:
@@ -72,9 +79,9 @@ class Cache:
         logits: bool = False,
         landmarks: Sequence[int] = (),
     ) -> bool:
-        """Hold `target`, or as much as fits. False if the pace ended the read early.
+        """Hold `target`, or as much as fits. False if the pace ended the prefill early.
 
-        `landmarks` are lengths of `target` that a later sync is likely to rewind to.
+        `landmarks` are checkpoint positions: lengths of `target` that a later sync may rewind to.
         """
         kept, covered = align(self.tokens, target, self._spelling)
         wanted = (self.tokens[:kept] + target[covered:])[: self.context.size]
@@ -93,7 +100,7 @@ class Cache:
             if is_slow:
                 pace.progress(done - first, len(wanted) - first)
             end = min([done + self._batch_size(pace), *(stop for stop in stops if stop > done)])
-            if not self._read(wanted[done:end], pace):
+            if not self._prefill(wanted[done:end], pace):
                 return False
         if done in stops:
             self._checkpoint()
@@ -104,13 +111,15 @@ class Cache:
         span = self.can_shift and evicted_span(self.tokens, before, after, self._spelling)
         if not span or span.stop == len(self.tokens):
             return
-        self.context.remove(span.start, span.stop)
+        if not self.context.remove(span.start, span.stop):
+            return  # the next sync prefills the kept text instead
         self.context.shift(span.stop, -len(span))
         del self.tokens[span.start : span.stop]
         self.tokens_reused -= len(range(self.tokens_reused)[span.start : span.stop])
         self._forget_after(span.start)
         self._shifted_from = min(span.start, self._unshifted)
-        self._shift_pending = True
+        earlier = self._pending_from
+        self._pending_from = span.start if earlier is None else min(span.start, earlier)
         if not self._sees_enough(len(self.tokens)):
             self._restore(span.start)
 
@@ -133,8 +142,7 @@ class Cache:
         self.rewind(self._unshifted)
 
     def export(self) -> Contents:
-        if self._shift_pending:  # a state saved now would have new positions and old keys
-            self.sync(list(self.tokens), logits=True)
+        self._finish_shift()  # or the state would have new positions and old keys
         return Contents(list(self.tokens), self._unshifted, self.context.save())
 
     def adopt(self, contents: Contents) -> None:
@@ -142,7 +150,7 @@ class Cache:
         self._truncate(0)
         size = len(contents.tokens)
         fits = 0 < size <= self.context.size
-        if fits and self.context.load(contents.state) and self.context.positions().stop == size:
+        if fits and self._load(contents.state) and self.context.positions().stop == size:
             self.tokens = list(contents.tokens)
             self.tokens_reused = self._extent = size
             self._shifted_from = contents.unshifted if contents.unshifted < size else None
@@ -158,10 +166,10 @@ class Cache:
         if pace.seconds:
             timely = pace.seconds / self.seconds_per_token if self.seconds_per_token else 0
             size = min(size, max(_FULL_SPEED_BATCH, int(timely) // _SMALL_BATCH * _SMALL_BATCH))
-        return min(size, _SMALL_BATCH) if self._shift_pending else size  # it cannot be aborted
+        return size
 
-    def _read(self, tokens: list[int], pace: Pace) -> bool:
-        began, is_typical = time.perf_counter(), not self._shift_pending
+    def _prefill(self, tokens: list[int], pace: Pace) -> bool:
+        began, is_typical = time.perf_counter(), self._pending_from is None
         if not self._decode(tokens, pace):
             return False
         seconds = time.perf_counter() - began
@@ -172,21 +180,47 @@ class Cache:
         return True
 
     def _decode(self, tokens: list[int], pace: Pace, *, all_logits: bool = False) -> bool:
-        # An aborted shift would leave some layers turned and others not.
-        abort = pace.cancelled if len(tokens) > _SMALL_BATCH and not self._shift_pending else None
-        if not self.context.decode(tokens, all_logits=all_logits, abort=abort):
-            if self.rewinds_freely:
-                self._truncate(len(self.tokens))
-            else:  # recurrent state is spoilt half-way through the layers
-                self._restore(len(self.tokens))
-            return False
-        self.tokens += tokens
-        self._has_logits, self._shift_pending = True, False
-        self._extent = max(self._extent, len(self.tokens))
-        if self._packs and attended(self._extent) > attended(len(self.tokens) + _SOON_FILLED):
-            self.context.pack()
+        self._finish_shift()
+        length = len(self.tokens) + len(tokens)
+        if self._packs and attended(self._extent) > attended(length + _SOON_FILLED):
+            with self._emptied_on_failure():
+                self.context.pack()
             self._extent = len(self.tokens)
-        return True
+        abort = pace.cancelled if len(tokens) > _SMALL_BATCH else None
+        decoded = False
+        try:
+            decoded = self.context.decode(tokens, all_logits=all_logits, abort=abort)
+        finally:
+            if decoded:
+                self.tokens += tokens
+                self._has_logits, self._extent = True, max(self._extent, length)
+            elif self.rewinds_freely:
+                self._truncate(len(self.tokens))
+            else:  # recurrent state has advanced in only some layers
+                self._restore(len(self.tokens))
+        return decoded
+
+    def _finish_shift(self) -> None:
+        """Rotate the keys once, however many evictions have moved them."""
+        if self._pending_from is not None:
+            with self._emptied_on_failure():
+                self._shift.finish(self.context, self._pending_from)
+            self._pending_from = None
+            if self._shift.corrections:  # loading the corrected keys packed the cells
+                self._extent = len(self.tokens)
+
+    def _load(self, state: State, *, partial: bool = False) -> bool:
+        with self._emptied_on_failure():
+            return self.context.load(state, partial=partial)
+
+    @contextmanager
+    def _emptied_on_failure(self) -> Iterator[None]:
+        """For steps that rewrite the whole cache, and leave it unknown if they stop half-way."""
+        try:
+            yield
+        except BaseException:
+            self._truncate(0)
+            raise
 
     def _sees_enough(self, length: int) -> bool:
         """Sliding-window layers overwrite old cells, which a shorter sequence may need again."""
@@ -195,21 +229,21 @@ class Cache:
 
     def _checkpoint(self) -> None:
         length = len(self.tokens)
-        if length and length not in self._checkpoints and not self._shift_pending:
+        if length and length not in self._checkpoints and self._pending_from is None:
             self._checkpoints[length] = self.context.save(partial=True)
-            for old in sorted(self._checkpoints)[1:-_RECENT_CHECKPOINTS]:  # the first is the role's
+            # The first one ends the system prompt, and is always kept.
+            for old in sorted(self._checkpoints)[1:-_RECENT_CHECKPOINTS]:
                 del self._checkpoints[old]
 
     def _restore(self, at_most: int) -> None:
         length = max((known for known in self._checkpoints if known <= at_most), default=0)
-        restored = length and self.context.load(self._checkpoints[length], partial=True)
+        restored = length and self._load(self._checkpoints[length], partial=True)
         self._truncate(length if restored else 0)
 
     def _truncate(self, length: int) -> None:
-        if length:
-            self.context.remove(length)
-        else:
+        if not (length and self.context.remove(length)):
             self.context.clear()
+            length, self._pending_from = 0, None
         del self.tokens[length:]
         self.tokens_reused = min(self.tokens_reused, length)
         self._forget_after(length)

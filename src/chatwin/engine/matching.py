@@ -43,7 +43,7 @@ def evicted_span(
     size = len(old) - len(new)
     index_at = {offset: i for i, offset in enumerate(accumulate(map(len, map(spelling, held))), 1)}
     index_at[0] = 0
-    # Alike ends let the cut lie anywhere in this range. The latest leaves the role untouched.
+    # Repeated text lets the cut lie anywhere in this range. The latest spares the system prompt.
     latest = min(common_length(old, new), common_length(have, old) - size)
     earliest = len(new) - common_length(old[::-1], new[::-1])
     for start in range(latest, earliest - 1, -1):

@@ -1,53 +1,173 @@
-"""Is a shift sound on this model? llama.cpp says yes for several on which it is not.
+"""Shifts keys to new positions, correctly, on models where llama.cpp alone does not.
 
-Attention sees only the distances between tokens, so moving all of them alike must change nothing.
+llama.cpp's K-shift rotates layers that have no RoPE, and applies `attn_factor` or YaRN's scale to
+every key again. Both show in the keys of a lone token. It attends only to itself, so its keys at
+two positions differ by the rotation alone, however coarse the weights are. Comparing them gives a
+correction for each layer, and a second token then verifies the corrected shift.
 """
+
+import os
+from dataclasses import asdict, dataclass
+from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from chatwin import memo
+from chatwin.engine.tuning import hardware
+from chatwin.llama import kshift, state
 from chatwin.llama.context import Context
+from chatwin.llama.header import Header
+from chatwin.llama.library import failure
 
-TOLERANCE = 0.01  # rounding gives sound models up to 0.004, and unsound ones give over 0.1
+TOLERANCE = 0.05  # the relative error of the keys in the worst layer
+# Each shift requantises a q8_0 key, so it must survive a whole passage through the window.
+_SHIFTS = {"f16": 2, "q8_0": 32}
+_DISTANCE = 1024
 
-_TEXT = (
-    "Anna keeps a red boat, and her brother Tom keeps a green kite. When Tom lost his kite, "
-    "Anna rowed out in her boat and found it."
-)
-_STEPS = 5
-_DISTANCE = 100
-
-
-def verified(context: Context, cache_key: str) -> bool:
-    return memo.found_once("shift", cache_key, lambda: shift_is_sound(context))
+Keys = NDArray[np.float32]
 
 
-def shift_is_sound(context: Context) -> bool:
-    return context.offers_shift and shift_error(context) < TOLERANCE
+@dataclass(frozen=True)
+class Correction:
+    """What one layer's keys need after a K-shift."""
+
+    has_rope: bool
+    scale: float  # what the K-shift multiplies the rotary dimensions by
+    unscaled: list[int]  # the other dimensions
+
+    @property
+    def is_needed(self) -> bool:
+        return not self.has_rope or self.scale != 1
+
+    def apply(self, keys: state.Rows, old: state.Rows, unmoved: NDArray[np.bool_]) -> None:
+        if not self.has_rope:
+            keys[:] = old
+        elif self.scale != 1:
+            bits = state.magnitudes(keys).view(np.uint16)
+            bits[:] = _quotients(self.scale).take(bits)
+            keys[:, self.unscaled] = old[:, self.unscaled]
+            keys[unmoved] = old[unmoved]  # pinned keys would otherwise gather rounding for ever
 
 
-def shift_error(context: Context) -> float:
-    """The mean divergence that shifting causes. Takes an empty context and leaves it empty."""
-    model = context.model
-    tokens = ([model.bos] * model.wants_bos + model.tokenize(_TEXT))[:48]
-    lead, steps = tokens[:-_STEPS], tokens[-_STEPS:]
-    for start in range(0, len(lead), context.batch):
-        context.decode(lead[start : start + context.batch])
+@dataclass(frozen=True)
+class Shift:
+    corrections: tuple[Correction, ...] = ()  # one for each layer, or none if llama.cpp is right
 
-    def read_steps(distance: int) -> list[NDArray[np.float32]]:
-        rows = []
-        for token in steps:
-            context.shift(0, distance)
-            context.decode([token])
-            rows.append(context.logits())
-        return rows
+    def finish(self, context: Context, start: int) -> None:
+        """Make the keys match the positions that `Context.shift` gave those from `start` on."""
+        if not self.corrections:
+            kshift.flush(context)
+            return
+        before = state.parse(context.save())
+        kshift.flush(context)
+        saved = context.save()
+        corrections = iter(self.corrections)
+        for old, new in zip(before, state.parse(saved), strict=True):
+            # The flush may have taken a cell that had just left a sliding window.
+            same = len(old.positions) == len(new.positions)
+            kept = slice(None) if same else np.isin(old.positions, new.positions)
+            for keys, old_keys in zip(new.keys, old.keys, strict=True):
+                next(corrections).apply(keys, old_keys[kept], new.positions < start)
+        context.clear()
+        if not context.load(saved):
+            raise failure("llama.cpp failed to slide the window", "Send the message again.")
 
-    unmoved = read_steps(0)
-    context.remove(len(lead))
-    moved = read_steps(_DISTANCE)
-    context.clear()
-    return float(np.mean(list(map(divergence, unmoved, moved))))
+
+def verified(context: Context, header: Header, cache_key: str) -> Shift | None:
+    """How to shift in this context, or None if the kept text must be prefilled again."""
+    if not context.offers_shift or (context.cache_type != "f16" and not _shifts_quantised(header)):
+        return None
+    verdict = memo.found_once("key-shift", cache_key, lambda: _verdict(context))
+    corrections = tuple(Correction(**layer) for layer in verdict["corrections"])
+    return Shift(corrections) if verdict["sound"] else None
+
+
+def _shifts_quantised(header: Header) -> bool:
+    """llama.cpp crashes on quantised keys unless it has a Hadamard matrix that fits them."""
+    fits = header.rotates_whole_keys and all(size % 64 == 0 for size in header.head_sizes)
+    return fits and "LLAMA_ATTN_ROT_DISABLE" not in os.environ
+
+
+def _verdict(context: Context) -> dict[str, Any]:
+    probe = Probe(context)
+    try:
+        shift = probe.learn()
+        return {"sound": probe.error(shift) < TOLERANCE} | asdict(shift)
+    except state.LayoutError:
+        return {"sound": False} | asdict(Shift())
+
+
+class Probe:
+    """Works in a small context of its own, as a K-shift passes over every cell, used or not."""
+
+    def __init__(self, like: Context) -> None:
+        self._context = Context(
+            like.model,
+            size=2,
+            threads=hardware.usable_cores(),
+            batch=1,
+            flash=like.cache_type != "f16",
+            cache_type=like.cache_type,
+        )
+        # A model with learnt position embeddings has none beyond its window.
+        self._distance = min(_DISTANCE, like.size - 2)
+
+    def learn(self) -> Shift:
+        context, token = self._context, self._context.model.vocab_size // 3
+        near, far = self._alone(token, 0), self._alone(token, self._distance)
+        saved = context.save()
+        context.shift(0, -self._distance)
+        kshift.flush(context)
+        moved = self._keys()
+        context.load(saved)
+        context.shift(0, 1)  # a shift that cancels out does all but rotate
+        context.shift(0, -1)
+        kshift.flush(context)
+        corrections = tuple(map(self._explain, near, far, moved, self._keys()))
+        return Shift(corrections if any(layer.is_needed for layer in corrections) else ())
+
+    def error(self, shift: Shift) -> float:
+        """How far a token's keys are, after sliding to the start, from those decoded there."""
+        context, token = self._context, self._context.model.vocab_size // 2
+        near = self._alone(token, 0)
+        self._alone(token, self._distance)
+        for left in range(_SHIFTS[context.cache_type], 0, -1):
+            context.shift(0, -(context.positions().start // left))
+            shift.finish(context, 0)
+        return float(np.max(list(map(key_error, near, self._keys()))))
+
+    def _explain(self, near: Keys, far: Keys, moved: Keys, unmoved: Keys) -> Correction:
+        scaled = unmoved != far
+        scale = float(np.median(unmoved[scaled] / far[scaled])) if scaled.any() else 1.0
+        if key_error(near, far) < key_error(near, np.where(scaled, moved / scale, moved)) / 2:
+            return Correction(False, 1.0, [])
+        is_partial = scale != 1 and self._context.cache_type == "f16"
+        unscaled = np.flatnonzero(~scaled & (far != 0)).tolist() if is_partial else []
+        return Correction(True, scale, unscaled)
+
+    def _alone(self, token: int, position: int) -> list[Keys]:
+        kshift.decode_alone(self._context, token, position)
+        return self._keys()
+
+    def _keys(self) -> list[Keys]:
+        blocks = state.parse(self._context.save())
+        if not all(block.keys for block in blocks):  # shifting a cache with no layers aborts
+            raise state.LayoutError
+        return [state.floats(keys).ravel() for block in blocks for keys in block.keys]
+
+
+def key_error(expected: Keys, actual: Keys) -> float:
+    return float(np.linalg.norm(actual - expected) / (np.linalg.norm(expected) or 1))
+
+
+@cache
+def _quotients(scale: float) -> NDArray[np.uint16]:
+    """Every f16 divided by `scale`, bits to bits. A look-up is quicker than numpy's f16."""
+    numbers = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    with np.errstate(all="ignore"):
+        return (numbers.astype(np.float32) / scale).astype(np.float16).view(np.uint16)
 
 
 def divergence(expected: NDArray[np.float32], actual: NDArray[np.float32]) -> float:

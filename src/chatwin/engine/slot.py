@@ -83,7 +83,7 @@ def load(
     costs_key = memo.digest(cache_key, hardware.processor(), vars(chosen))
     with context.stopped_by(cancelled):
         costs = memo.found_once("batches", costs_key, lambda: list(batch_costs(context).items()))
-        verdict = shift.verified(context, cache_key)
+        verdict = shift.verified(context, header, cache_key)
     packs = memory.should_pack(header, ctx, chosen)
     cache = Cache(context, prompter.tokenizer.spelling, shift=verdict, packs=packs)
     return Slot(engine, chosen, sandbox, prompter, cache, dict(costs), cache_key)

@@ -98,6 +98,26 @@ class Header:
         total = sum(kv_heads) if isinstance(kv_heads, list) else kv_heads * layers
         return int(2 * total * (keys + values))
 
+    @property
+    def head_sizes(self) -> set[int]:
+        """The lengths of a head's key and value, in every kind of layer."""
+        names = [f"attention.{part}_length" for part in ("key", "value")]
+        sizes = {self._shape(name) or self._usual_head_size for name in names}
+        return (sizes | {self._shape(f"{name}_swa") for name in names}) - {0}
+
+    @property
+    def rotates_whole_keys(self) -> bool:
+        key = self._shape("attention.key_length") or self._usual_head_size
+        rotated = self._shape("rope.dimension_count", key)
+        key_swa = self._shape("attention.key_length_swa", key)
+        return bool(key == rotated and key_swa == self._shape("rope.dimension_count_swa", rotated))
+
+    @property
+    def _usual_head_size(self) -> int:
+        heads = self._shape("attention.head_count")
+        widest = max(heads) if isinstance(heads, list) else heads
+        return int(widest and self._shape("embedding_length") // widest)
+
     def _shape(self, name: str, default: object = 0) -> Any:
         value = self.values.get(f"{self.values.get('general.architecture')}.{name}")
         return value if isinstance(value, int | list) else default
