@@ -1,44 +1,136 @@
-"""Reading the user's text files, and writing our own files safely."""
+"""Reading the text that users bring, and writing files so that a failure loses nothing."""
 
+import codecs
+import errno
 import io
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
+import select
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, AnyStr, BinaryIO, cast
 
-from chatwin.errors import ChatwinError
+from chatwin.errors import Cancelled, ChatwinError
 
 MAX_TEXT_BYTES = 4 * 1024 * 1024
 
+_POLL_SECONDS = 0.1
+_SIGNATURES = {
+    "a PDF": rb"\s*%PDF-\d",
+    "a Word document": rb"PK\x03\x04.*word/document",
+    "an Excel workbook": rb"PK\x03\x04.*xl/workbook",
+    "a zip archive": rb"PK\x03\x04",
+    "an Office document": rb"\xd0\xcf\x11\xe0",
+    "a gzip archive": rb"\x1f\x8b",
+    "an image": rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|\0...ftyp(hei|avif)",
+    "a GGUF model": rb"GGUF.\0",
+}
 
-def read_text(path: Path) -> str:
+
+@dataclass(frozen=True)
+class Decoded:
+    text: str
+    notice: str = ""  # tells the user the encoding, unless it is UTF-8
+
+
+def read(path: Path, cancelled: Callable[[], bool] = lambda: False) -> Decoded:
+    """Raises Cancelled once `cancelled()` holds, since a pipe or a device may never end."""
     try:
-        with path.open("rb") as stream:
-            return decode(stream.read(MAX_TEXT_BYTES + 1), str(path))
+        if path.is_dir():
+            raise ChatwinError(f"{path} is a folder. Name a file in it.")
+        if os.name == "nt" or path.is_file():
+            with path.open("rb") as stream:
+                return decode(stream.read(MAX_TEXT_BYTES + 1), str(path))
+        return decode(_read_pipe(path, cancelled), str(path))
     except OSError as error:
         raise ChatwinError(f"Cannot read {path}: {error.strerror}.") from error
+    except ValueError as error:  # the name holds a NUL or a lone surrogate
+        raise ChatwinError(f"No file can be named {str(path)!r}.") from error
+
+
+def read_text(path: Path) -> str:
+    return read(path).text
+
+
+def _read_pipe(path: Path, cancelled: Callable[[], bool]) -> bytes:
+    data = bytearray()
+    # Without O_NONBLOCK, opening a FIFO waits for a writer and cannot be stopped.
+    with io.FileIO(os.open(path, os.O_RDONLY | os.O_NONBLOCK)) as pipe:
+        while len(data) <= MAX_TEXT_BYTES:
+            if cancelled():
+                raise Cancelled
+            if select.select([pipe], [], [], _POLL_SECONDS)[0]:
+                if (chunk := pipe.read(65536)) == b"":
+                    break
+                data += chunk or b""
+    return bytes(data)
 
 
 def read_lines(stream: BinaryIO) -> Iterator[bytes]:
-    """Each line as it arrives. One past the limit is cut just beyond it, for `decode` to refuse."""
+    """Each line as it arrives, in a form that `decode` can read on its own."""
+    start = cast(io.BufferedReader, stream).peek(2)
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        # In UTF-16 a newline takes two bytes, and other characters can hold either of them.
+        text = io.TextIOWrapper(stream, "utf-16", errors="replace")
+        yield from (line.encode("utf-16") for line in _lines(text, "\n"))
+    else:
+        yield from _lines(stream, b"\n")
+
+
+def _lines(stream: IO[AnyStr], newline: AnyStr) -> Iterator[AnyStr]:
+    """A line over the limit is cut just beyond it, so that `decode` refuses it."""
     while line := stream.readline(MAX_TEXT_BYTES + 1):
         yield line
-        while line and not line.endswith(b"\n"):
+        while line and not line.endswith(newline):
             line = stream.readline(MAX_TEXT_BYTES)
 
 
-def decode(data: bytes, source: str) -> str:
+def decode(data: bytes, source: str, *, utf8_only: bool = False) -> Decoded:
+    """The text, with plain newlines. Messages call the data `source`."""
+    for kind, signature in _SIGNATURES.items():
+        if re.match(signature, data, re.DOTALL):
+            raise ChatwinError(f"{source} is {kind}, and only plain text can be read.")
     if len(data) > MAX_TEXT_BYTES:
         limit = MAX_TEXT_BYTES // 1024**2
         raise ChatwinError(f"{source} is too large: the limit is {limit} MB. Send a part of it.")
-    try:
-        text = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
+    text, notice = _decode_as(data, "utf-8-sig"), ""
+    if text is None and not utf8_only and (encoding := _other_encoding(data)):
+        name = encoding.replace("cp", "Windows-").replace("utf_", "UTF-").partition("_")[0]
+        text, notice = _decode_as(data, encoding), f"{source} is not UTF-8, and was read as {name}."
+    if text is None:
         raise ChatwinError(f"{source} is binary or in another encoding. Save it as UTF-8 text.")
-    return text
+    return Decoded(text, notice)
+
+
+def _decode_as(data: bytes, encoding: str) -> str | None:
+    try:
+        text = io.TextIOWrapper(io.BytesIO(data), encoding).read()
+    except UnicodeError:
+        return None
+    return None if "\0" in text else text
+
+
+def _other_encoding(data: bytes) -> str | None:
+    """Left to choose freely, the detector takes "café" for UTF-16 and "señor" for cp1250."""
+    from charset_normalizer import from_bytes
+
+    candidates = ["utf_16", "utf_32"]  # these match only after a byte order mark
+    if data.count(0) > len(data) / 3:
+        candidates += ["utf_16_le", "utf_16_be"]
+    elif not _is_damaged_utf8(data):
+        candidates += ["cp1252"]
+    # The shorter a text, the more garbled each of its symbols and accents makes it seem.
+    best = from_bytes(data, cp_isolation=candidates, threshold=0.5 + 20 / len(data)).best()
+    return best.encoding if best else None
+
+
+def _is_damaged_utf8(data: bytes) -> bool:
+    """As after `head -c`. Reading it as cp1252 would garble every character that is intact."""
+    beyond_ascii = re.sub("[\0-\x7f]+", "", data.decode(errors="replace"))
+    return beyond_ascii.count("\ufffd") < len(beyond_ascii) / 2
 
 
 def require_unicode(text: str) -> str:
@@ -64,6 +156,28 @@ def atomic(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Atomically write a file of the user's own, keeping its mode and any symlink to it."""
+    if path.exists() and not path.is_file():  # a rename would replace the pipe or device itself
+        path.write_text(text, encoding="utf-8")
+        return
+    target = Path(os.path.realpath(path))
+    if target.exists() and not os.access(target, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
+    scratch = target.with_name(f".chatwin-{os.urandom(6).hex()}.part")
+    try:
+        with scratch.open("x", encoding="utf-8") as stream:
+            if target.exists():
+                scratch.chmod(stat.S_IMODE(target.stat().st_mode))
+            stream.write(text)
+            stream.flush()
+            os.fsync(stream.fileno())
+        scratch.replace(target)
+    finally:
+        with suppress(OSError):
+            scratch.unlink()
 
 
 def fingerprint(path: Path) -> str:

@@ -1,11 +1,19 @@
-"""Where chatwin keeps its files."""
+"""Where chatwin keeps its files, and the paths that users type, drag and paste."""
 
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
 import platformdirs
+
+# Unlike in a shell, a quote inside a name (Bob's) and a backslash before a letter (docs\a.md)
+# stand for themselves.
+_QUOTED = r"""(?<![^\s/'"])(?:'([^']*)'|"([^"]*)")"""
+_QUOTED_OR_ESCAPED = rf"{_QUOTED}|\\(\W)"
+_WINDOWS_PATH = re.compile(r"""["']?([A-Za-z]:\\|\\\\\w)""")
+_FILE_URL = re.compile(r"file:(?://(?:localhost)?(?=/))?(/.*)", re.IGNORECASE)
 
 
 def config_file() -> Path:
@@ -37,3 +45,30 @@ def _from_environment(name: str) -> Path | None:
 def expand(typed: str) -> Path:
     # Unlike Path.expanduser, this leaves the ~ of an unknown user alone instead of raising.
     return Path(os.path.expanduser(typed))  # noqa: PTH111
+
+
+def from_typed(text: str) -> list[Path]:
+    """The paths in `text`. Unquoted spaces part them only if that finds a file."""
+    whole = one_from_typed(text)
+    words = re.finditer(rf"(?:{_quoting(text)}|\S)+", text)
+    several = [one_from_typed(word[0]) for word in words]
+    is_several = not os.path.lexists(whole) and any(map(os.path.lexists, several))
+    return several if is_several or not several else [whole]
+
+
+def one_from_typed(text: str) -> Path:
+    """A path that need not exist: bare, quoted, escaped as a terminal drops it, or a file URL."""
+    if os.path.lexists(literal := expand(text.strip())):
+        return literal
+    quoting_or_end = rf"{_quoting(text)}|\s+\Z"
+    name = re.sub(quoting_or_end, lambda found: "".join(found.groups("")), text.lstrip())
+    if url := _FILE_URL.fullmatch(name):
+        from urllib.request import url2pathname
+
+        return Path(url2pathname(url[1]))
+    return expand(name)
+
+
+def _quoting(text: str) -> str:
+    has_escapes = os.name != "nt" and not _WINDOWS_PATH.match(text.lstrip())
+    return _QUOTED_OR_ESCAPED if has_escapes else _QUOTED

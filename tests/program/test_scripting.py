@@ -38,7 +38,7 @@ def test_a_one_shot_call_is_not_saved_unless_asked(small):
 
 def test_lines_go_on_after_a_failure(small):
     done = run(
-        *small, "--lines", stdin=b"One\n\n/nope\n\xff\n" + b"x" * 999 + b"\nTwo\n/exit\nThree\n"
+        *small, "--lines", stdin=b"One\n\n/nope\n\x81\n" + b"x" * 999 + b"\nTwo\n/exit\nThree\n"
     )
     assert done.returncode == 1 and done.stdout.count("\n") == 2
     assert all(said in done.stderr for said in ("no command /nope", "Line 4", "999 tokens"))
@@ -115,7 +115,7 @@ def test_a_closed_stdout_is_one_line(smol):
         (["--nope"], 2, "unrecognized"),
         (["--system", b"\xff"], 1, "not valid UTF-8"),
         (["--system-file", "absent"], 1, "No such file"),
-        (["--file", "."], 1, "Is a directory"),
+        (["--file", "."], 1, "is a folder"),
         (["-m", "absent.gguf"], 1, "no model or file absent.gguf"),
         (["-c"], 1, "no saved chat"),
     ],

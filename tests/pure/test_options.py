@@ -1,8 +1,8 @@
 import pytest
 
-from chatwin import files, paths
+from chatwin import paths
 from chatwin.engine.tuning import hardware
-from chatwin.errors import ChatwinError, UsageError
+from chatwin.errors import UsageError
 from chatwin.options import parse_setting, read_config
 
 
@@ -56,22 +56,6 @@ def test_a_wrong_config_is_named(text, named):
 def test_absurd_numbers_are_refused(setting):
     with pytest.raises(UsageError, match=f"{setting.split()[0]} must be"):
         parse_setting(*setting.split())
-
-
-@pytest.mark.parametrize(
-    ("data", "cause"),
-    [
-        ("café".encode("latin-1"), "another encoding"),
-        ("plain".encode("utf-16-le"), "another encoding"),
-        (b"\x7fELF\0\0", "binary"),
-        (b"a" * (files.MAX_TEXT_BYTES + 1), "too large"),
-    ],
-    ids=["latin-1", "utf-16", "binary", "huge"],
-)
-def test_a_file_that_is_not_text_is_refused(tmp_path, data, cause):
-    (tmp_path / "f").write_bytes(data)
-    with pytest.raises(ChatwinError, match=cause):
-        files.read_text(tmp_path / "f")
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ def main() -> int:
     from chatwin.frontends.signals import on_termination
 
     try:
-        sys.stdin = sys.stdin or io.TextIOWrapper(io.BytesIO())  # a closed one is empty
+        sys.stdin = sys.stdin or io.TextIOWrapper(io.BufferedReader(io.BytesIO()))  # if closed
         if sys.stdout is None:
             raise BrokenPipeError
         if isinstance(sys.stdout, io.TextIOWrapper):

@@ -73,7 +73,8 @@ def _start(arguments: argparse.Namespace, *, is_one_shot: bool, may_ask: bool) -
 def _message(prompt: str | None, has_files: bool) -> str:
     piped = ""
     if not sys.stdin.isatty():
-        piped = files.decode(sys.stdin.buffer.read(files.MAX_TEXT_BYTES + 1), "Standard input")
+        data = sys.stdin.buffer.read(files.MAX_TEXT_BYTES + 1)
+        piped = files.decode(data, "Standard input").text
     message = "\n\n".join(part for part in (piped.rstrip(), prompt) if part)
     if not (message.strip() or has_files):
         raise UsageError("There is no message. Pipe one in, give -p TEXT, or run in a terminal.")

@@ -38,7 +38,7 @@ def relay(worker: Worker) -> int | None:
 
 def parse(line: bytes) -> dict[str, str]:
     try:
-        request = json.loads(files.decode(line, "The line"))
+        request = json.loads(files.decode(line, "The line", utf8_only=True).text)
     except (ValueError, RecursionError) as error:
         raise ChatwinError(f"The line is not JSON: {error}. Send {_SHAPES}.") from error
     if (

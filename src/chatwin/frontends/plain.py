@@ -24,7 +24,7 @@ def lines(worker: Worker) -> int:
     filled = ((number, line) for number, line in numbered if line.strip())
     while outcome.exit_status is None and (entry := next(filled, None)):
         try:
-            text = files.decode(entry[1], f"Line {entry[0]}").removesuffix("\n")
+            text = files.decode(entry[1], f"Line {entry[0]}").text.removesuffix("\n")
         except ChatwinError as error:
             worker.refuse(error)
         else:
