@@ -99,6 +99,15 @@ def test_a_reply_with_everything():
         "f(*args, **kwargs) in src/*/a/*/b",
         "#hashtag 3.14 -5",
         "| not | a table |",
+        "a[i](x) and $a^{*} b^{*}$",
+        "f(*args, **kwargs) x = a*-b*c",
+        "*.txt, foo.* bar.*",
+        "(*p) or (char*) and *p = a* b",
+        "x=`date` and `one' or `two'",
+        "y = a\n+ b",
+        "$$\na\n- b *c* d\n|x|\n$$",
+        "\\[ a\n- b \\]",
+        "| a | b |\n|---|---|\n| P(a|b) | 1 |",
     ],
 )
 def test_no_text_goes_missing(text):
@@ -151,3 +160,37 @@ def test_any_split_draws_the_same_and_loses_no_word(pieces):
     text = "".join(pieces)
     assert shown(pieces) == shown(text) == shown([text])
     assert shown(pieces).count("w") == text.count("w")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("**Note:** use *one* (*or two*).", "Note: use one (or two)."),
+        ("***All*** **a *b* c** ~~no~~", "All a b c no"),
+        ("**E = mc^2**, **`f(*x)`**: `a*b*`", "E = mc^2, f(*x): a*b*"),
+        ("2*3 is **six**, f(*a) is *one*", "2*3 is six, f(*a) is one"),
+        ("**[a](https://b.c)** [*d*](http://e.f)", "a (https://b.c) d (http://e.f)"),
+        ("这是**重点**内容", "这是重点内容"),
+        ("$$x$$\n- *a*\n$$\n\n- b", "$$x$$\n• a\n$$\n\n• b"),
+    ],
+)
+def test_plain_markup_is_still_drawn(text, expected):
+    assert shown(text) == expected
+
+
+CODE_AND_MATHS = r"""
+    a[i](x) m[0][1](y,z) [f](x) $a^{*}$ b^{*} z^* $x_1*y_1$ \(a*b\) \|v\| P(a|b) |x| a*-b*c 2*3
+    x**2 2**-n a*(b+c)*d (a)*(b) f(*args, **kwargs) g(**options) *args **kwargs (*p)++ (char*)
+    *p=0; char** *.txt foo.* **/*.py src/** '*foo*' (.*) .*? [a-z]* /*c*/ COUNT(*) * ** a~~b ~~x
+    x=`date` __init__ _a_ List<T> &amp; C:\*
+""".split()  # noqa: SIM905
+operands = st.lists(st.sampled_from(CODE_AND_MATHS), min_size=1, max_size=6).map(" ".join)
+
+
+@pytest.mark.parametrize(
+    "place", ["So {}", "## So {}", "- So {}", "1. So {}", "> So {}", "| So |\n|---|\n| So {} |"]
+)
+@given(operands)
+def test_code_and_maths_show_every_character(place, code):
+    text = re.sub(r"\x1b\[[\d;]*m|[\s│]", "", raw([place.format(code) + "\n"]))
+    assert f"So{code}".replace(" ", "") in text

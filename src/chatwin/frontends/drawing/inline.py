@@ -1,4 +1,9 @@
-"""Emphasis, code spans and links within a line. Whatever is in doubt stays as it was written."""
+"""Emphasis, code spans and links within a line.
+
+Models write code and maths in their prose, where Markdown would take `a[i](x)` for a link and
+`a^{*} b^{*}` for emphasis, and drop characters. So the parser sees only the delimiters that pair
+up beyond doubt. The others are swapped for placeholders, and are shown as they were written.
+"""
 
 import re
 from functools import cache
@@ -13,20 +18,33 @@ MARKUP = frozenset("*`~[])")
 
 _STYLES = {"strong": "bold", "em": "italic", "s": "strike", "link": "underline"}
 _CODE = "cyan"
-# Markdown would read 2*3*4, src/*/x/*/ and __init__ as emphasis, and lose their characters.
-_NOT_EMPHASIS = re.compile(r"(?<=[A-Za-z0-9)\]])\*+(?=[A-Za-z0-9(])|(?<=/)\*+|\*+(?=/)|_+")
-_HIDE, _REVEAL = str.maketrans("*_", "\ufdd2\ufdd3"), str.maketrans("\ufdd2\ufdd3", "*_")
-_STILL_OPEN = re.compile(r"`|(\*|~~)[^\s*~]|\[[^\]]*$")
+_DELIMITERS, _PLACEHOLDERS = "*_~`", "\ufdd0\ufdd1\ufdd2\ufdd3"
+_HIDE = str.maketrans(_DELIMITERS, _PLACEHOLDERS)
+_REVEAL = str.maketrans(_PLACEHOLDERS, _DELIMITERS)
+
+# Markup wraps whole words, so only space, punctuation or unspaced script may touch its outside.
+_WIDE = "\u2013-\u2026\u3000-\ud7af\uff00-\uffef"
+_OPENS = rf"(?<![^\s(\[«{_WIDE}])"
+_CLOSES = rf"(?=[.,:;!?)\]'\"»]*(?:[\s{_WIDE}]|\Z)|'s\b|\]\()"
+_OPENER = rf"{_OPENS}(?!\*+(?:args|kwargs)\b)(?P<mark>\*\*\*?(?![\s*/])|~~(?=\w)|\*(?=[^\W_]))"
+_PAIR = re.compile(
+    r"(?P<code>(?<![A-Za-z0-9=\\`])(?P<ticks>`++).+?(?<!`)(?P=ticks)(?![A-Za-z0-9`]))"
+    rf"|{_OPENER}(?P<inner>.+?)(?<![\s/^_\\{{(])(?P=mark){_CLOSES}"
+    r"|[*_~`]"
+)
+_BRACKETED = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
+_FORMULA = re.compile(r"[*=^{}\\<>;]")
+_URL = re.compile(r"(https?|ftp|file)://|mailto:")
+_STILL_OPEN = re.compile(rf"`|{_OPENER}|\[[^\]]*$")
 
 
 def render(source: str, base: str = "") -> tuple[list[Run], bool]:
     """The styled text, and whether more source could still change it."""
     if MARKUP.isdisjoint(source.replace(")", "")):
         return [(source, base)], False
-    hidden = _NOT_EMPHASIS.sub(lambda found: found[0].translate(_HIDE), source)
     runs: list[Run] = []
     styles, targets, unmatched = [base], [], ""
-    for token in _parser().parseInline(hidden)[0].children or []:
+    for token in _parser().parseInline(_hide_doubtful(source))[0].children or []:
         name = token.type.rpartition("_")[0]
         if token.nesting > 0:
             styles.append(_STYLES[name])
@@ -40,7 +58,28 @@ def render(source: str, base: str = "") -> tuple[list[Run], bool]:
             runs.append((token.content, " ".join(styles + [_CODE] * is_code).strip()))
             unmatched += "c" if is_code else token.content
     revealed = [(text.translate(_REVEAL), style) for text, style in runs]
-    return revealed, bool(_STILL_OPEN.search(unmatched))
+    return revealed, bool(_STILL_OPEN.search(unmatched.translate(_REVEAL)))
+
+
+def _hide_doubtful(source: str) -> str:
+    shown, position = "", 0
+    while found := _PAIR.search(source, position):
+        shown += source[position : found.start()]
+        position = found.end()
+        if found["code"]:
+            shown += found[0]
+        elif (mark := found["mark"]) and _is_phrase(found["inner"], mark):
+            shown += mark + _hide_doubtful(found["inner"]) + mark
+        else:
+            shown += found[0][0].translate(_HIDE)
+            position = found.start() + 1
+    return shown + source[position:]
+
+
+def _is_phrase(inner: str, mark: str) -> bool:
+    """False for what lies between the stars of `(*p) or (char*)`, or of `*p = a* b`."""
+    is_balanced = set("()[]").isdisjoint(_BRACKETED.sub("", _BRACKETED.sub("", inner)))
+    return is_balanced and not (mark == "*" and _FORMULA.search(inner))
 
 
 @cache
@@ -50,6 +89,9 @@ def _parser() -> "MarkdownIt":
     class Literal(MarkdownIt):
         def normalizeLink(self, url: str) -> str:
             return url
+
+        def validateLink(self, url: str) -> bool:
+            return bool(_URL.match(url))
 
     # No HTML, entities or escapes: List<T>, &amp; and C:\* mean themselves.
     return Literal("zero").enable(["emphasis", "strikethrough", "backticks", "link"])

@@ -17,11 +17,13 @@ from chatwin.frontends.drawing.pen import IDEOGRAPH, Pen, Run
 if TYPE_CHECKING:
     from chatwin.frontends.drawing.code import Highlighter
 
-_UNDECIDED = re.compile(r"[\s>#*+\-_\d.)]{0,120}|\s*(``?|~~?)")
-_WHOLE_LINE = re.compile(r"\s*(```|~~~|\|)")
+_UNDECIDED = re.compile(r"[\s>#*+\-_\d.)]{0,120}|\s*(``?|~~?|\$|\\)")
+_WHOLE_LINE = re.compile(r"\s*(```|~~~|\||\$\$|\\\[)")
 _FENCE = re.compile(r"(\s*)(`{3,}|~{3,})\s*([^`]*)")
 _RULE = re.compile(r"\s*([-*_])(\s*\1){2,}\s*")
 _LEAD = re.compile(r"(\s*)((?:> )*)(?:(\s*)([-*+]|\d{1,9}[.)]) +|(#{1,6}) +)?")
+_MATHS_CLOSERS = {"$$": "$$", "\\[": "\\]"}
+_BULLETS = {"-": "•", "*": "•"}  # a "+" stays, since it may be a sum that goes on
 _LONGEST_HELD = 240  # characters; markup that is still open after these is only text
 
 
@@ -44,6 +46,7 @@ class MarkdownStream:
         self._style = style
         self._line, self._held = _Line.UNDECIDED, ""
         self._fence: _Fence | None = None
+        self._maths_closer = ""  # set inside display maths, where "- x" is no list item
         self._table: list[str] = []
         self._in_list = self._has_drawn = self._owes_blank = self._is_open = False
 
@@ -86,12 +89,16 @@ class MarkdownStream:
         else:
             line, self._held = self._held, ""
             self._whole_line(line)
-        self._line = _Line.WHOLE if self._fence else _Line.UNDECIDED
+        self._line = _Line.WHOLE if self._fence or self._maths_closer else _Line.UNDECIDED
 
     def _whole_line(self, line: str) -> None:
         if self._fence:
             self._fenced_line(self._fence, line)
             return
+        if line.strip() and (self._maths_closer or line.lstrip()[:2] in _MATHS_CLOSERS):
+            self._maths_line(line)
+            return
+        self._maths_closer = ""  # as in TeX, maths cannot span a blank line
         if line.lstrip().startswith("|"):
             self._table.append(line)
             return
@@ -127,6 +134,14 @@ class MarkdownStream:
         code = line[min(indent, fence.indent) :]
         self._draw([(code, self._base)] if self._base else fence.highlighter.line(code))
 
+    def _maths_line(self, line: str) -> None:
+        self._draw_table()
+        self._draw([(line, self._base)])
+        closer, rest = self._maths_closer, line.lstrip()
+        if not closer:
+            closer, rest = _MATHS_CLOSERS[rest[:2]], rest[2:]
+        self._maths_closer = "" if closer in rest else closer
+
     def _draw_table(self) -> None:
         lines, self._table, held = self._table, [], self._held
         if lines and (rows := table.lay_out(lines, self._pen.width)):
@@ -154,7 +169,7 @@ class MarkdownStream:
         indent, quotes, item_indent, item, heading = lead.groups("")
         self._in_list = bool(item) or (self._in_list and bool(indent))
         edge = (indent.expandtabs(4) + "│ " * quotes.count(">"))[: self._pen.width // 2]
-        bullet = item and f"{item_indent}{'•' if item in '-*+' else item} "
+        bullet = item and f"{item_indent}{_BULLETS.get(item, item)} "
         edge_style = "dim" if quotes else ""
         self._begin(
             [(edge, edge_style), (bullet, self._base)], (edge + " " * len(bullet), edge_style)

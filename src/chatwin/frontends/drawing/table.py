@@ -17,7 +17,8 @@ def lay_out(lines: list[str], width: int) -> list[list[Run]] | None:
     count = max(map(len, rows))
     if len(rows) < 2 or not all(map(_RULE.fullmatch, rows[1] or [""])):
         return None
-    if count * _NARROWEST_COLUMN > width:
+    is_ragged = any(len(row) != count for row in rows)  # some bars are text, as in P(a|b)
+    if is_ragged or count * _NARROWEST_COLUMN > width:
         return None
 
     from rich import box
@@ -25,7 +26,7 @@ def lay_out(lines: list[str], width: int) -> list[list[Run]] | None:
     from rich.table import Table
     from rich.text import Text
 
-    head, rules, *body = (row + [""] * (count - len(row)) for row in rows)
+    head, rules, *body = rows
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, border_style="dim")
     for title, rule in zip(head, rules, strict=True):
         is_right = rule.endswith(":") and not rule.startswith(":")
@@ -43,4 +44,4 @@ def lay_out(lines: list[str], width: int) -> list[list[Run]] | None:
 def _cells(line: str) -> list[str]:
     inner = line.strip().removeprefix("|")
     closed = inner if inner.endswith("|") and not inner.endswith("\\|") else inner + "|"
-    return [cell.strip().replace("\\|", "|") for cell in _CELL.findall(closed)]
+    return [cell.strip() for cell in _CELL.findall(closed)]
