@@ -4,16 +4,18 @@ import io
 import os
 import sys
 
-from chatwin.cli.parser import build_parser
+from chatwin.cli.parser import parse_arguments
 from chatwin.errors import INTERRUPTED, ChatwinError
 from chatwin.text import printable
 
 
 def main() -> int:
-    arguments = build_parser().parse_args()
+    arguments = parse_arguments(sys.argv[1:])
     from chatwin.cli import chat, subcommands
+    from chatwin.frontends import windows
     from chatwin.frontends.signals import on_termination
 
+    windows.enable_escape_codes()
     try:
         sys.stdin = sys.stdin or io.TextIOWrapper(io.BufferedReader(io.BytesIO()))  # if closed
         if sys.stdout is None:
@@ -31,8 +33,11 @@ def main() -> int:
     except OSError as error:
         # Python flushes stdout as it exits, which must not fail a second time.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        is_closed = isinstance(error, BrokenPipeError)
-        return _fail("Stopped, as standard output was closed." if is_closed else f"{error}.", 1)
+        if not windows.is_closed_pipe(error):
+            return _fail(f"{error}.", 1)
+        if arguments.subcommand and sys.stdout:  # the reader has what it wants, as `head` does
+            return 1
+        return _fail("Stopped, as standard output was closed.", 1)
     return status or 0
 
 

@@ -1,6 +1,7 @@
 """The arguments. Lasting options come from `chatwin.options`."""
 
 import argparse
+from contextlib import suppress
 from typing import Any, NoReturn
 
 from chatwin import __version__
@@ -13,21 +14,41 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"chatwin: {printable(message)}. See `{self.prog} --help`.\n")
 
 
+def parse_arguments(words: list[str]) -> argparse.Namespace:
+    parser = build_parser()
+    try:
+        return parser.parse_args(words)
+    except argparse.ArgumentError as error:
+        # argparse takes the value of an unknown option for a subcommand, and blames that.
+        if error.argument_name == "SUBCOMMAND":
+            with suppress(argparse.ArgumentError):
+                _, unknown = _options_parser().parse_known_args(words)
+                if unknown and unknown[0].startswith("-"):
+                    parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+        parser.error(str(error))
+
+
 def build_parser() -> argparse.ArgumentParser:
+    parser = _options_parser()
+    _add_subcommands(parser)
+    return parser
+
+
+def _options_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="chatwin",
         usage="chatwin [OPTIONS]\n       chatwin SUBCOMMAND ...",
         description="Chat with a local language model, without ever running out of context.",
         allow_abbrev=False,
+        exit_on_error=False,
     )
     parser.add_argument("--version", action="version", version=f"chatwin {__version__}")
     _add_call_options(parser)
     lasting = parser.add_argument_group("lasting options (also keys in config.toml and for /set)")
-    role = lasting.add_mutually_exclusive_group()
+    system = lasting.add_mutually_exclusive_group()
     for spec in SPECS.values():
-        _add_lasting(role if spec.name == "system" else lasting, spec)
-    role.add_argument("--system-file", metavar="FILE", help="the role, from a text file")
-    _add_subcommands(parser)
+        _add_lasting(system if spec.name == "system" else lasting, spec)
+    system.add_argument("--system-file", metavar="FILE", help="the system prompt, from a text file")
     return parser
 
 
@@ -51,9 +72,10 @@ def _add_call_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--file",
         metavar="PATH",
-        action="append",
+        action="extend",
+        nargs="+",
         default=[],
-        help="attach a text file to the first message; repeatable",
+        help="attach text files to the first message; repeatable",
     )
     reopen = parser.add_mutually_exclusive_group()
     reopen.add_argument(

@@ -16,7 +16,14 @@ def on_ctrl_c(action: Callable[[], None]) -> AbstractContextManager[None]:
 
 def on_termination(leave: Callable[[int], None]) -> AbstractContextManager[None]:
     """Call `leave` with the exit status that the signal stands for."""
-    return _handling(_TERMINATIONS, lambda number: leave(128 + number))
+    # A signal that the parent chose to ignore, as nohup does SIGHUP, stays ignored.
+    heeded = [number for number in _TERMINATIONS if signal.getsignal(number) != signal.SIG_IGN]
+    return _handling(heeded, lambda number: leave(128 + number))
+
+
+def on_resume(action: Callable[[], None]) -> AbstractContextManager[None]:
+    """Call `action` when the process goes on after Ctrl-Z. Windows has no such signal."""
+    return _handling([signal.SIGCONT], lambda _: action())
 
 
 @contextmanager

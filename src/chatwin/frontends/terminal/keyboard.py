@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TextIO
 
+from chatwin.frontends.signals import on_resume
+
 _PASTE_ON, _PASTE_OFF = "\x1b[?2004h", "\x1b[?2004l"
 
 
@@ -18,10 +20,21 @@ def holding_keys(screen: TextIO) -> Iterator[None]:
     before, quiet = termios.tcgetattr(sys.stdin), termios.tcgetattr(sys.stdin)
     quiet[0] &= ~termios.ICRNL  # or Enter would arrive as Ctrl-J, which is a new line
     quiet[3] = quiet[3] & ~(termios.ECHO | termios.ICANON) | termios.NOFLSH
-    termios.tcsetattr(sys.stdin, termios.TCSANOW, quiet)
-    try:
+
+    def hold() -> None:
+        termios.tcsetattr(sys.stdin, termios.TCSANOW, quiet)
         mark_pastes(screen)
-        yield
+
+    def hold_again() -> None:
+        """After Ctrl-Z, the shell hands the terminal back in its own mode."""
+        with suppress(OSError, RuntimeError, termios.error):  # RuntimeError: in mid-write
+            if termios.tcgetattr(sys.stdin)[3] & termios.ECHO:  # else an editor has set its own
+                hold()
+
+    try:
+        hold()
+        with on_resume(hold_again):
+            yield
     finally:
         with suppress(OSError, termios.error):  # the terminal may have been closed
             termios.tcsetattr(sys.stdin, termios.TCSANOW, before)
