@@ -24,8 +24,8 @@ _REVEAL = str.maketrans(_PLACEHOLDERS, _DELIMITERS)
 
 # Markup wraps whole words, so only space, punctuation or unspaced script may touch its outside.
 _WIDE = "\u2013-\u2026\u3000-\ud7af\uff00-\uffef"
-_OPENS = rf"(?<![^\s(\[«{_WIDE}])"
-_CLOSES = rf"(?=[.,:;!?)\]'\"»]*(?:[\s{_WIDE}]|\Z)|'s\b|\]\()"
+_OPENS = rf"(?:(?<![^\s(\[«{_WIDE}])|(?<=\")(?=\*\*\w))"
+_CLOSES = rf"(?=[.,:;!?)\]'\"»]*(?:[\s{_WIDE}]|\Z)|'s\b|-[a-z][a-z]|\]\()"
 _OPENER = rf"{_OPENS}(?!\*+(?:args|kwargs)\b)(?P<mark>\*\*\*?(?![\s*/])|~~(?=\w)|\*(?=[^\W_]))"
 _PAIR = re.compile(
     r"(?P<code>(?<![A-Za-z0-9=\\`])(?P<ticks>`++).+?(?<!`)(?P=ticks)(?![A-Za-z0-9`]))"
@@ -33,7 +33,7 @@ _PAIR = re.compile(
     r"|[*_~`]"
 )
 _BRACKETED = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
-_FORMULA = re.compile(r"[*=^{}\\<>;]")
+_FORMULA = re.compile(r"[=^{}\\<>;]")
 _URL = re.compile(r"(https?|ftp|file)://|mailto:")
 _STILL_OPEN = re.compile(rf"`|{_OPENER}|\[[^\]]*$")
 
@@ -79,7 +79,7 @@ def _hide_doubtful(source: str) -> str:
 def _is_phrase(inner: str, mark: str) -> bool:
     """False for what lies between the stars of `(*p) or (char*)`, or of `*p = a* b`."""
     is_balanced = set("()[]").isdisjoint(_BRACKETED.sub("", _BRACKETED.sub("", inner)))
-    return is_balanced and not (mark == "*" and _FORMULA.search(inner))
+    return is_balanced and mark not in inner and not (mark == "*" and _FORMULA.search(inner))
 
 
 @cache
