@@ -1,6 +1,7 @@
 """GGUFs of other architectures, made on the spot: tiny random ones, and real weights relabelled."""
 
 import re
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ CHATML = (
     "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
 _MARKERS = ["<unk>", "<s>", "<|im_end|>", "<|im_start|>"]
-_WIDTH, _HEADS, _LAYERS, _HIDDEN, _STATE = 64, 2, 2, 128, 16
+_WIDTH, _HEADS, _LAYERS, _HIDDEN, _STATE, _EXPERTS = 64, 2, 2, 128, 16, 8
 
 _ATTENTION = {f"attn_{name}.weight": (_WIDTH, _WIDTH) for name in ("q", "k", "v", "output")}
 _HEAD_NORMS = {f"attn_{name}_norm.weight": (_WIDTH // _HEADS,) for name in "qk"}
@@ -23,6 +24,11 @@ _FEED_FORWARD = {
     "ffn_up.weight": (_HIDDEN, _WIDTH),
     "ffn_down.weight": (_WIDTH, _HIDDEN),
 }
+_MIXTURE = {"ffn_gate_inp.weight": (_EXPERTS, _WIDTH)} | {
+    name if "norm" in name else name.replace(".", "_exps."): (_EXPERTS,) * (len(size) - 1) + size
+    for name, size in _FEED_FORWARD.items()
+}
+_HEAD_SIZES = ("attention.key_length", "attention.value_length", "rope.dimension_count")
 _POST_NORMS = {"post_attention_norm.weight": (_WIDTH,), "post_ffw_norm.weight": (_WIDTH,)}
 _CONVOLUTION = {
     "shortconv.conv.weight": (_WIDTH, 3),
@@ -50,6 +56,29 @@ KINDS: dict[str, tuple[str, dict[str, Any], list[dict[str, tuple[int, ...]]]]] =
         "gemma2",
         {"attention.sliding_window": 48},
         [_ATTENTION | _FEED_FORWARD | _POST_NORMS] * _LAYERS,
+    ),
+    # The last two layers use the keys of the first two; heads are smaller under the sliding window.
+    "shared-keys": (
+        "gemma4",
+        {
+            "attention.sliding_window": 48,
+            "attention.sliding_window_pattern": [True, False, True, False],
+            "attention.shared_kv_layers": 2,
+            "attention.head_count": [2, 1, 2, 1],
+            "attention.head_count_kv": [2, 1, 2, 1],
+            "embedding_length_per_layer_input": 0,
+        }
+        | dict.fromkeys(_HEAD_SIZES, _WIDTH)
+        | dict.fromkeys((f"{key}_swa" for key in _HEAD_SIZES), _WIDTH // 2),
+        [
+            _ATTENTION | _FEED_FORWARD | _POST_NORMS | dict.fromkeys(_HEAD_NORMS, (size,))
+            for size in (_WIDTH // 2, _WIDTH) * 2
+        ],
+    ),
+    "experts": (
+        "llama",
+        {"expert_count": _EXPERTS, "expert_used_count": 1},
+        [_ATTENTION | _MIXTURE] * _LAYERS,
     ),
     "m-rope": (
         "qwen3vl",
@@ -90,7 +119,7 @@ def tiny(
     kind: str = "plain",
     *,
     seed: int = 0,
-    layers: int = _LAYERS,
+    layers: int | None = None,
     words: int = 0,
     ends_turns: bool = True,
     muted: int | None = None,
@@ -101,6 +130,7 @@ def tiny(
     The attention of the layer that is `muted` adds nothing to the output.
     """
     architecture, own, blocks = KINDS[kind]
+    layers = layers or len(blocks)
     shape = {
         "context_length": 8192,
         "embedding_length": _WIDTH,
@@ -125,6 +155,8 @@ def tiny(
     }
     final_norm = "token_embd_norm" if kind == "hybrid" else "output_norm"
     shapes = {"token_embd.weight": (len(tokens), _WIDTH), f"{final_norm}.weight": (_WIDTH,)}
+    if architecture == "gemma4":
+        shapes["rope_freqs.weight"] = (_WIDTH // 2,)
     for number, layer in enumerate(blocks[:layers]):
         shapes |= {f"blk.{number}.{name}": size for name, size in layer.items()}
 
@@ -139,6 +171,8 @@ def _random_weights(name: str, shape: tuple[int, ...], random: np.random.Generat
     # The embeddings are also the output layer. Large ones would only ever predict themselves.
     if name == "token_embd.weight":
         return random.normal(0, 0.02, shape).astype(np.float32)
+    if name == "rope_freqs.weight":
+        return np.ones(shape, np.float32)
     if "norm" in name:
         return np.full(shape, 1 if name.startswith("blk") else 12, np.float32)
     if name.endswith("ssm_a"):  # a slow decay, so that the state remembers
@@ -149,20 +183,25 @@ def _random_weights(name: str, shape: tuple[int, ...], random: np.random.Generat
 
 def relabelled(source: Path, path: Path, kind: str) -> Path:
     architecture, own = (UNSOUND | MUST_REREAD)[kind]
-    reader = gguf.GGUFReader(source)
-    metadata = {
-        key.replace("llama.", f"{architecture}."): field.contents()
-        for key, field in reader.fields.items()
-        if not key.startswith(("GGUF.", "general."))
-    } | {f"{architecture}.{key}": value for key, value in own.items()}
-    tensors = {tensor.name: tensor.data for tensor in reader.tensors}
+    fields, stored = _read(source)
+    metadata = {key.replace("llama.", f"{architecture}."): value for key, value in fields.items()}
+    metadata |= {f"{architecture}.{key}": value for key, value in own.items()}
+    tensors = {tensor.name: tensor.data for tensor in stored}
     if kind == "m-rope":
         heads = {"q": "attention.head_count", "k": "attention.head_count_kv"}
         for name, rows in tensors.items():
             if match := re.search(r"attn_([qk])\.weight", name):
                 tensors[name] = _halves(rows, metadata[f"{architecture}.{heads[match[1]]}"])
-    types = {tensor.name: tensor.tensor_type for tensor in reader.tensors}
+    types = {tensor.name: tensor.tensor_type for tensor in stored}
     return _write(path, architecture, metadata, tensors, types)
+
+
+@cache
+def _read(source: Path) -> tuple[dict[str, Any], list[gguf.ReaderTensor]]:
+    """The gguf package takes seconds over a vocabulary."""
+    reader = gguf.GGUFReader(source)
+    own = (key for key in reader.fields if not key.startswith(("GGUF.", "general.")))
+    return {key: reader.fields[key].contents() for key in own}, reader.tensors
 
 
 def _halves(rows: Any, heads: int) -> Any:

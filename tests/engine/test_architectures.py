@@ -12,6 +12,7 @@ SAME = 1e-3
 SHIFTS = {
     "plain": True,
     "sliding-window": True,
+    "shared-keys": True,
     "m-rope": False,
     "recurrent": False,
     "hybrid": False,

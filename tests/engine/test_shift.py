@@ -9,6 +9,7 @@ from chatwin import events, memo
 from chatwin.engine import shift
 from chatwin.engine.cache import Cache
 from chatwin.engine.shift import TOLERANCE, Probe, Shift, divergence, key_error
+from chatwin.engine.tuning import hardware
 from chatwin.llama import kshift, state
 from chatwin.llama.context import Context
 from chatwin.llama.header import Header
@@ -168,6 +169,13 @@ def test_a_quantised_cache_slides_one_way_or_the_other(tmp_path, heads, extra, s
         talk.do(f"Question {n}?")
     assert of(events.Dropped, talk.events) and talk.cache.can_shift is shifts
     talk.check()
+
+
+def test_a_correction_that_memory_cannot_hold_is_not_used(tiny, tmp_path, monkeypatch):
+    scaled = models.tiny(tmp_path / "m.gguf", extra=SCALED)
+    monkeypatch.setattr(hardware, "usable_memory", lambda: 100_000)
+    assert shift.verified(context_for(scaled), Header.read(scaled), "scaled") is None
+    assert shift.verified(context_for(tiny), Header.read(tiny), "plain") == Shift()
 
 
 def test_what_the_correction_cannot_explain_is_refused(tiny, monkeypatch):

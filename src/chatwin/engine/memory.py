@@ -1,24 +1,60 @@
 """Whether a model and its window fit in memory."""
 
+from contextlib import suppress
+from typing import NamedTuple
+
+from chatwin import files, memo
 from chatwin.engine.tuning import hardware
 from chatwin.engine.tuning.settings import Settings
-from chatwin.errors import ChatwinError
+from chatwin.errors import ChatwinError, UsageError
+from chatwin.llama import dry_run, library
 from chatwin.llama.header import Header
 from chatwin.models.local import LocalModel
 from chatwin.text import byte_size
 
+_CHEAP = 2**30  # bytes that are worth spending so that a sliding-window model can shift
+_QUANTISED_BLOCK = 32
+
+
+class Footprint(NamedTuple):
+    """A context's bytes: its cache, and its scratch space for one batch."""
+
+    least: int = 0
+    full_swa: int = 0  # when sliding-window layers keep every token too
+
+
+def footprint(header: Header, ctx: int, chosen: Settings) -> Footprint:
+    """Zero if llama.cpp cannot say. The real load then goes ahead, and gives the reason."""
+    shape = ctx, chosen.batch, chosen.flash, chosen.cache_type
+    with suppress(OSError):
+        key = memo.digest(files.fingerprint(header.path), library.BUILD, shape)
+        sizes = memo.found_once("memory", key, lambda: dry_run.context_bytes(header.path, *shape))
+        return Footprint(*sizes)
+    return Footprint()
+
 
 def affords_full_swa(header: Header, ctx: int, chosen: Settings) -> bool:
-    return True
+    """llama.cpp shifts a sliding-window model only if every layer has a full-size cache."""
+    least, full = footprint(header, ctx, chosen)
+    return 0 < full <= min(least + _CHEAP, hardware.usable_memory() // 2)
 
 
 def should_pack(header: Header, ctx: int, chosen: Settings) -> bool:
     """Packing takes a brief copy of the cache, and flash attention skips holes by itself."""
-    return not chosen.flash and hardware.usable_memory() > 2 * header.cache_bytes_per_token * ctx
+    return not chosen.flash and hardware.usable_memory() > 2 * footprint(header, ctx, chosen).least
 
 
 def check(file: LocalModel, weights: int, header: Header, ctx: int, chosen: Settings) -> None:
-    window, usable = header.cache_bytes_per_token * ctx, hardware.usable_memory()
+    """Refuse what llama.cpp would abort on, or the system kill. `weights`: bytes still to load."""
+    odd = [size for size in header.head_sizes if size % _QUANTISED_BLOCK]
+    if odd and chosen.cache_type != "f16":
+        raise UsageError(
+            f"{file.name} has attention heads of size {odd[0]}, and a {chosen.cache_type} cache "
+            f"needs a multiple of {_QUANTISED_BLOCK}. Use --cache-type f16."
+        )
+    if chosen.blas:  # mapped weights are paged in as they are used, and most experts are idle
+        weights = int(weights * header.active_share)
+    window, usable = footprint(header, ctx, chosen).least, hardware.usable_memory()
     if weights + window > usable and not chosen.gpu_layers:
         way_out = "--ctx" if weights < usable else "model or quantisation"
         raise ChatwinError(

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from chatwin import memo
 from chatwin.engine.tuning import hardware
 from chatwin.llama import kshift, state
-from chatwin.llama.context import Context
+from chatwin.llama.context import Context, State
 from chatwin.llama.header import Header
 from chatwin.llama.library import failure
 
@@ -25,8 +25,10 @@ TOLERANCE = 0.05  # the relative error of the keys in the worst layer
 # Each shift requantises a q8_0 key, so it must survive a whole passage through the window.
 _SHIFTS = {"f16": 2, "q8_0": 32}
 _DISTANCE = 1024
+_COPIES = 1.5  # a correction holds the cache's keys and values, and its old keys
 
 Keys = NDArray[np.float32]
+_Layer = tuple[NDArray[np.int32], state.Rows]  # its cells' positions and keys
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Correction:
     def apply(self, keys: state.Rows, old: state.Rows, unmoved: NDArray[np.bool_]) -> None:
         if not self.has_rope:
             keys[:] = old
-        elif self.scale != 1:
+        else:
             bits = state.magnitudes(keys).view(np.uint16)
             bits[:] = _quotients(self.scale).take(bits)
             keys[:, self.unscaled] = old[:, self.unscaled]
@@ -60,27 +62,36 @@ class Shift:
         if not self.corrections:
             kshift.flush(context)
             return
-        before = state.parse(context.save())
+        before = self._old_keys(context)
         kshift.flush(context)
         saved = context.save()
-        corrections = iter(self.corrections)
-        for old, new in zip(before, state.parse(saved), strict=True):
-            # The flush may have taken a cell that had just left a sliding window.
-            same = len(old.positions) == len(new.positions)
-            kept = slice(None) if same else np.isin(old.positions, new.positions)
-            for keys, old_keys in zip(new.keys, old.keys, strict=True):
-                next(corrections).apply(keys, old_keys[kept], new.positions < start)
+        for number, (positions, keys) in enumerate(_layers(saved)):
+            if number in before:
+                old_positions, old = before.pop(number)
+                if len(old) > len(keys):  # the flush took a cell that had left a sliding window
+                    old = old[np.isin(old_positions, positions)]
+                self.corrections[number].apply(keys, old, positions < start)
         context.clear()
         if not context.load(saved):
             raise failure("llama.cpp failed to slide the window", "Send the message again.")
+
+    def _old_keys(self, context: Context) -> dict[int, _Layer]:
+        """Copies, so that the rest of this state is freed before the next is saved."""
+        return {
+            number: (positions.copy(), keys.copy())
+            for number, (positions, keys) in enumerate(_layers(context.save()))
+            if self.corrections[number].is_needed
+        }
 
 
 def verified(context: Context, header: Header, cache_key: str) -> Shift | None:
     """How to shift in this context, or None if the kept text must be prefilled again."""
     if not context.offers_shift or (context.cache_type != "f16" and not _shifts_quantised(header)):
         return None
-    verdict = memo.found_once("key-shift", cache_key, lambda: _verdict(context))
+    verdict = memo.found_once("k-shift", cache_key, lambda: _verdict(context))
     corrections = tuple(Correction(**layer) for layer in verdict["corrections"])
+    if corrections and _COPIES * verdict["cell_bytes"] * context.size > hardware.usable_memory():
+        return None
     return Shift(corrections) if verdict["sound"] else None
 
 
@@ -94,16 +105,17 @@ def _verdict(context: Context) -> dict[str, Any]:
     probe = Probe(context)
     try:
         shift = probe.learn()
-        return {"sound": probe.error(shift) < TOLERANCE} | asdict(shift)
+        sound = probe.error(shift) < TOLERANCE
     except state.LayoutError:
-        return {"sound": False} | asdict(Shift())
+        shift, sound = Shift(), False
+    return {"sound": sound, "cell_bytes": len(probe.context.save())} | asdict(shift)
 
 
 class Probe:
     """Works in a small context of its own, as a K-shift passes over every cell, used or not."""
 
     def __init__(self, like: Context) -> None:
-        self._context = Context(
+        self.context = Context(
             like.model,
             size=2,
             threads=hardware.usable_cores(),
@@ -115,7 +127,7 @@ class Probe:
         self._distance = min(_DISTANCE, like.size - 2)
 
     def learn(self) -> Shift:
-        context, token = self._context, self._context.model.vocab_size // 3
+        context, token = self.context, self.context.model.vocab_size // 3
         near, far = self._alone(token, 0), self._alone(token, self._distance)
         saved = context.save()
         context.shift(0, -self._distance)
@@ -130,7 +142,7 @@ class Probe:
 
     def error(self, shift: Shift) -> float:
         """How far a token's keys are, after sliding to the start, from those decoded there."""
-        context, token = self._context, self._context.model.vocab_size // 2
+        context, token = self.context, self.context.model.vocab_size // 2
         near = self._alone(token, 0)
         self._alone(token, self._distance)
         for left in range(_SHIFTS[context.cache_type], 0, -1):
@@ -143,19 +155,23 @@ class Probe:
         scale = float(np.median(unmoved[scaled] / far[scaled])) if scaled.any() else 1.0
         if key_error(near, far) < key_error(near, np.where(scaled, moved / scale, moved)) / 2:
             return Correction(False, 1.0, [])
-        is_partial = scale != 1 and self._context.cache_type == "f16"
+        is_partial = scale != 1 and self.context.cache_type == "f16"
         unscaled = np.flatnonzero(~scaled & (far != 0)).tolist() if is_partial else []
         return Correction(True, scale, unscaled)
 
     def _alone(self, token: int, position: int) -> list[Keys]:
-        kshift.decode_alone(self._context, token, position)
+        kshift.decode_alone(self.context, token, position)
         return self._keys()
 
     def _keys(self) -> list[Keys]:
-        blocks = state.parse(self._context.save())
-        if not all(block.keys for block in blocks):  # shifting a cache with no layers aborts
-            raise state.LayoutError
-        return [state.floats(keys).ravel() for block in blocks for keys in block.keys]
+        return [state.floats(keys).ravel() for _, keys in _layers(self.context.save())]
+
+
+def _layers(saved: State) -> list[_Layer]:
+    blocks = state.parse(saved)
+    if not all(block.keys for block in blocks):  # shifting a cache with no layers aborts
+        raise state.LayoutError
+    return [(block.positions, keys) for block in blocks for keys in block.keys]
 
 
 def key_error(expected: Keys, actual: Keys) -> float:

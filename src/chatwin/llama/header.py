@@ -43,6 +43,7 @@ _items = declare("gguf_get_arr_data", c.c_void_p, c.c_void_p, c.c_int64)
 
 @dataclass(frozen=True)
 class Header:
+    path: Path
     values: dict[str, Any]
 
     @classmethod
@@ -58,7 +59,7 @@ class Header:
             raise failure(f"{path} is truncated or damaged", "Download it again.")
         try:
             keys = (_key(handle, index).decode(errors="replace") for index in range(_count(handle)))
-            return cls({key: _value(handle, index) for index, key in enumerate(keys)})
+            return cls(path, {key: _value(handle, index) for index, key in enumerate(keys)})
         finally:
             _close(handle)
 
@@ -82,21 +83,11 @@ class Header:
         return prefixes.sub("", names.get(self.values.get("general.file_type"), "?"))
 
     @property
-    def cache_bytes_per_token(self) -> int:
-        """Keys and values at f16, over the layers that have attention."""
-        heads = self._shape("attention.head_count")
-        widest = max(heads) if isinstance(heads, list) else heads
-        if not widest:
-            return 0
-        head_size = self._shape("embedding_length") // widest
-        keys = self._shape("attention.key_length") or head_size
-        # Latent attention stores one compressed row that serves as both key and value.
-        latent = self._shape("attention.key_length_mla")
-        values = 0 if latent else self._shape("attention.value_length") or head_size
-        kv_heads = self._shape("attention.head_count_kv") or heads
-        layers = self._shape("block_count") // (self._shape("full_attention_interval") or 1)
-        total = sum(kv_heads) if isinstance(kv_heads, list) else kv_heads * layers
-        return int(2 * total * (keys + values))
+    def active_share(self) -> float:
+        """About how much of the weights one token uses: less than all in a mixture of experts."""
+        experts = self._shape("expert_count")
+        used = self._shape("expert_used_count", experts)
+        return float(max(used) if isinstance(used, list) else used) / experts if experts else 1.0
 
     @property
     def head_sizes(self) -> set[int]:
