@@ -99,3 +99,11 @@ def test_a_slide_puts_every_key_where_a_fresh_read_would(tmp_path, monkeypatch, 
         found.append(talk.distance_from_fresh_read())
     assert len(of(events.Dropped, talk.events)) > 4 and "Not this." in talk.held
     assert (max(found) > SAME) is broken
+
+
+def test_weights_relabelled_as_m_rope_say_the_same_but_are_reread(tiny, tmp_path):
+    talks = [Talk(path) for path in (tiny, models.relabelled(tiny, tmp_path / "m.gguf", "m-rope"))]
+    for talk in talks:
+        talk.do("Hello.")
+    assert talks[0].held == talks[1].held
+    assert [talk.cache.can_shift for talk in talks] == [True, False]
