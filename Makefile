@@ -11,7 +11,7 @@ INSTALL := $(UV) tool install --force --constraints requirements.lock $(BUILD) .
 # The binding's own llama.cpp: vocabularies and templates for the tests, and a fair peer.
 SOURCE := .cache/llama.cpp
 
-.PHONY: run setup test lint install bench eval soak docs picture llama-server lock
+.PHONY: run setup test test-large lint install bench eval odds soak docs picture llama-server lock
 
 run: $(READY)
 	@$(BIN)/chatwin $(ARGS)
@@ -20,6 +20,9 @@ setup: $(READY)
 
 test: $(READY) $(SOURCE)
 	$(BIN)/pytest $(ARGS)
+
+test-large: $(READY)
+	$(BIN)/pytest tests/large $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -36,6 +39,9 @@ bench: $(READY)
 
 eval: $(READY)
 	$(BIN)/python -m dev.evaluation $(ARGS)
+
+odds: $(READY)
+	$(BIN)/python -m dev.scripts.fit_draft_odds $(ARGS)
 
 soak: $(READY)
 	$(BIN)/python -m tests.soak $(ARGS)
@@ -54,11 +60,13 @@ llama-server: $(SOURCE)
 lock: | $(UV)
 	$(UV) pip compile --quiet --universal --python-version 3.11 --no-header --group dev pyproject.toml -o requirements.lock
 
+# uv keeps an installed llama.cpp however it was built, so a change of DEFINES uninstalls it.
 $(READY): pyproject.toml requirements.lock | $(UV)
 	@echo "The first run compiles llama.cpp, which takes some minutes. Later runs reuse it."
 	$(UV) venv --quiet --allow-existing --python ">=3.11" .venv
+	@test -e $@ || { rm -f .venv/.ready-*; $(UV) pip uninstall --quiet --python .venv llama-cpp-python; }
 	$(UV) pip install --python .venv --exact --compile-bytecode $(BUILD) -r requirements.lock -e .
-	@rm -f .venv/.ready-* && touch $@
+	@touch $@
 
 $(SOURCE): | $(UV)
 	$(UV) tool run pip download --quiet --no-deps --no-binary llama-cpp-python --dest $@.part \

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import pytest
@@ -213,5 +214,5 @@ def test_blas_on_really_uses_it_or_is_refused(tiny, tmp_path, capfd):
         talk = Talk(model, blas=blas, verbose=True)
         talk.do("x" * 100)
         # A product that goes to another back end splits the graph.
-        assert ("splits = 1," in capfd.readouterr().err) is (blas == "off")
+        assert bool(re.search(r"splits = (?!1,)", capfd.readouterr().err)) is (blas == "on")
         assert talk.distance_from_fresh_read() < 1e-3

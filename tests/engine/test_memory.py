@@ -75,7 +75,7 @@ def test_with_a_small_cache_a_chat_slides_and_rewinds_exactly(tiny_of, kind, mon
     [("experts", True, True), ("experts", False, False), ("plain", True, False)],
 )
 def test_only_mapped_experts_may_exceed_free_memory(tiny_of, monkeypatch, kind, mapped, fits):
-    file, chosen = catalog.obtain(str(tiny_of(kind))), replace(settings(), blas=mapped)
+    file, chosen = catalog.obtain(str(tiny_of(kind))), replace(settings(), repack=not mapped)
     header = Header.read(file.path)
     free = memory.footprint(header, 256, chosen).least + file.size // 2
     monkeypatch.setattr(hardware, "usable_memory", lambda: free)

@@ -10,8 +10,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from chatwin.engine import router
 from chatwin.engine.matching import Spelling, align, evicted_span
+from chatwin.engine.router import Router
 from chatwin.engine.shift import Shift
+from chatwin.errors import Cancelled
 from chatwin.llama.context import Context, State, attended
 
 _SMALL_BATCH = 8  # too quick to need aborting
@@ -40,7 +43,13 @@ class Contents:
 
 class Cache:
     def __init__(
-        self, context: Context, spelling: Spelling, *, shift: Shift | None, packs: bool
+        self,
+        context: Context,
+        spelling: Spelling,
+        *,
+        shift: Shift | None,
+        packs: bool,
+        router: Router | None = None,
     ) -> None:
         """`packs`: close the holes that slides leave, which takes a brief copy of the cache."""
         self.context, self.can_shift = context, shift is not None
@@ -49,7 +58,7 @@ class Cache:
         self.seconds_per_token = 0.0
         self.rewinds_freely = not context.model.is_recurrent
         self.needs_checkpoints = context.model.is_recurrent or context.model.attention_span > 0
-        self._spelling, self._shift = spelling, shift or Shift()
+        self._spelling, self._shift, self._router = spelling, shift or Shift(), router
         self._packs = packs and not self.needs_checkpoints  # their saved states omit cells
         self._extent = 0  # cells up to the highest in use, holes included
         self._checkpoints: dict[int, State] = {}
@@ -58,9 +67,7 @@ class Cache:
         self._has_logits = False
 
     def restart_tally(self) -> None:
-        self.tokens_reused = len(
-            self.tokens
-        )  # those that are still here, and were not prefilled since
+        self.tokens_reused = len(self.tokens)  # still here, and not prefilled since
         self.tokens_read, self.seconds_read = 0, 0.0
 
     def size_for(self, target: list[int]) -> int:
@@ -91,6 +98,8 @@ class Cache:
         self.rewind(kept)
 
         first = len(self.tokens)
+        if first < len(wanted) and not self._route(Router.prefill, len(wanted) - first, pace):
+            return False
         is_slow = (len(wanted) - first) * (self.seconds_per_token or _SLOWISH) > _WORTH_WATCHING
         while (done := len(self.tokens)) < len(wanted):
             if done in stops:
@@ -126,7 +135,8 @@ class Cache:
     def append(self, tokens: list[int], pace: Pace = Pace()) -> bool:
         """Decode reply tokens, with logits for each. False if cancelled, and none was added."""
         assert len(self.tokens) + len(tokens) <= self.context.size, "no room was made"
-        return self._decode(tokens, pace, all_logits=True)
+        is_routed = self._route(Router.generate, len(tokens), pace)
+        return is_routed and self._decode(tokens, pace, all_logits=True)
 
     def rewind(self, length: int) -> None:
         """Keep at most `length` tokens: fewer if the model's memory cannot stop just there."""
@@ -143,6 +153,7 @@ class Cache:
 
     def export(self) -> Contents:
         self._finish_shift()  # or the state would have new positions and old keys
+        self._route(Router.settle, 0)
         return Contents(list(self.tokens), self._unshifted, self.context.save())
 
     def adopt(self, contents: Contents) -> None:
@@ -150,6 +161,8 @@ class Cache:
         self._truncate(0)
         size = len(contents.tokens)
         fits = 0 < size <= self.context.size
+        if fits:
+            self._route(Router.settle, size)
         if fits and self._load(contents.state) and self.context.positions().stop == size:
             self.tokens = list(contents.tokens)
             self.tokens_reused = self._extent = size
@@ -163,10 +176,26 @@ class Cache:
 
     def _batch_size(self, pace: Pace) -> int:
         size = self.context.batch
-        if pace.seconds:
+        # The kernels for long prefills win only on full batches, and a step can still be aborted.
+        if pace.seconds and not (self._router and self._router.is_in_bulk):
             timely = pace.seconds / self.seconds_per_token if self.seconds_per_token else 0
             size = min(size, max(_FULL_SPEED_BATCH, int(timely) // _SMALL_BATCH * _SMALL_BATCH))
         return size
+
+    def _route(self, work: router.Work, count: int, pace: Pace = Pace()) -> bool:
+        """Move to the fastest context for `count` more tokens. False if cancelled meanwhile."""
+        if not self._router:
+            return True
+        self._finish_shift()
+        began = time.perf_counter()
+        try:
+            if work(self._router, len(self.tokens), count, pace.cancelled):
+                self._has_logits, self._extent = False, len(self.tokens)
+        except Cancelled:
+            return False
+        if work is Router.prefill:
+            self.seconds_read += time.perf_counter() - began
+        return True
 
     def _prefill(self, tokens: list[int], pace: Pace) -> bool:
         began, is_typical = time.perf_counter(), self._pending_from is None
@@ -211,7 +240,9 @@ class Cache:
 
     def _load(self, state: State, *, partial: bool = False) -> bool:
         with self._emptied_on_failure():
-            return self.context.load(state, partial=partial)
+            if partial:
+                return self.context.load(state, partial=True)
+            return router.load(self.context, state)
 
     @contextmanager
     def _emptied_on_failure(self) -> Iterator[None]:

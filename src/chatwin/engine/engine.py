@@ -2,8 +2,10 @@
 
 import threading
 import weakref
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from chatwin import files
@@ -15,15 +17,18 @@ from chatwin.llama.sampler import Sampling
 from chatwin.models.local import LocalModel
 from chatwin.options import Options
 
+Identity = tuple[str, ...]
+
 _POLL_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
 class Engine:
     file: LocalModel
-    identity: tuple[str, ...]  # of the files as they were loaded, whatever has become of them
+    identity: Identity  # of the files as they were loaded, whatever has become of them
     header: Header
     model: Model
+    _weights: dict[bool, Model] = field(repr=False)  # by whether repacking was asked for
 
     def sampling(self, options: Options) -> Sampling:
         chosen: dict[str, Any] = {
@@ -36,45 +41,102 @@ class Engine:
         advised = Sampling.advised(self.header.values)
         return replace(advised, **{k: v for k, v in chosen.items() if v is not None})
 
+    def has(self, repack: bool) -> bool:
+        return not repack or True in self._weights  # mapped weights take no memory of their own
+
+    def weights(self, repack: bool, cancelled: Callable[[], bool]) -> Model:
+        """The model with its weights repacked or mapped. `model` if they cannot be had so."""
+        if repack not in self._weights:
+            with _one_load_at_a_time(cancelled):
+                if repack not in self._weights:
+                    self._weights[repack] = self._load_again(repack, cancelled)
+        return self._weights[repack]
+
+    def _load_again(self, repack: bool, cancelled: Callable[[], bool]) -> Model:
+        if not repack and not self.model.is_repacked:
+            return self.model
+        try:
+            other = _read(self.file, self.identity, repack, self.model.gpu_layers, cancelled)
+        except Cancelled:
+            raise
+        except ChatwinError:  # the file is gone or replaced, or memory is short
+            return self.model
+        return self.model if other.is_repacked == self.model.is_repacked else other
+
 
 _loaded: weakref.WeakValueDictionary[object, Engine] = weakref.WeakValueDictionary()
 _loading = threading.Lock()
 
 
-def identify(file: LocalModel) -> tuple[str, ...]:
+def identify(file: LocalModel) -> Identity:
     try:
         return tuple(map(files.fingerprint, file.parts))
     except OSError as error:
         raise ChatwinError(f"Cannot read the model {error.filename}: {error.strerror}.") from error
 
 
-def find(file: LocalModel, identity: tuple[str, ...], chosen: Settings) -> Engine | None:
-    return _loaded.get((file.path, identity, chosen.blas, chosen.gpu_layers))
+def find(file: LocalModel, identity: Identity, gpu_layers: int) -> Engine | None:
+    return _loaded.get((file.reference, identity, gpu_layers))
 
 
 def load(
     file: LocalModel,
-    identity: tuple[str, ...],
+    identity: Identity,
     header: Header,
     chosen: Settings,
     cancelled: Callable[[], bool],
 ) -> Engine:
     """Load the weights, unless another chat already has."""
+    repack, gpu_layers = chosen.repack, chosen.gpu_layers
+    with _one_load_at_a_time(cancelled):
+        if engine := find(file, identity, gpu_layers):
+            return engine
+        with file.explaining_failure():
+            model = _read(file, identity, repack, gpu_layers, cancelled)
+        if not (model.writes_text and header.is_causal):
+            raise ChatwinError(f"{file.name} is not a chat model. `chatwin models` suggests some.")
+        engine = Engine(file, identity, header, model, {repack: model})
+        _loaded[file.reference, identity, gpu_layers] = engine
+        return engine
+
+
+@contextmanager
+def _one_load_at_a_time(cancelled: Callable[[], bool]) -> Iterator[None]:
     while not _loading.acquire(timeout=_POLL_SECONDS):
         if cancelled():
             raise Cancelled
     try:
-        if engine := find(file, identity, chosen):
-            return engine
-        model = Model(
-            file.path, blas=chosen.blas, gpu_layers=chosen.gpu_layers, cancelled=cancelled
-        )
-        if identify(file) != identity:
-            raise ChatwinError(f"{file.path} has changed on disk. Open it again with /model.")
-        if not (model.writes_text and header.is_causal):
-            raise ChatwinError(f"{file.name} is not a chat model. `chatwin models` suggests some.")
-        engine = Engine(file, identity, header, model)
-        _loaded[file.path, identity, chosen.blas, chosen.gpu_layers] = engine
-        return engine
+        yield
     finally:
         _loading.release()
+
+
+def _read(
+    file: LocalModel,
+    identity: Identity,
+    repack: bool,
+    gpu_layers: int,
+    cancelled: Callable[[], bool],
+) -> Model:
+    """Loads in a thread, as llama.cpp cannot be stopped until a cold file is read from disk."""
+    loaded: Future[Model] = Future()
+    abandoned = threading.Event()
+
+    def run() -> None:
+        try:
+            loaded.set_result(
+                Model(file.path, repack=repack, gpu_layers=gpu_layers, cancelled=abandoned.is_set)
+            )
+        except Exception as error:
+            loaded.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    try:
+        while not cancelled():
+            if wait([loaded], _POLL_SECONDS).done:
+                if identify(file) != identity:
+                    raise ChatwinError(f"{file.path} has changed on disk. Open it with /model.")
+                return loaded.result()
+        raise Cancelled
+    finally:
+        abandoned.set()

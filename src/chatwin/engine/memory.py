@@ -52,7 +52,7 @@ def check(file: LocalModel, weights: int, header: Header, ctx: int, chosen: Sett
             f"{file.name} has attention heads of size {odd[0]}, and a {chosen.cache_type} cache "
             f"needs a multiple of {_QUANTISED_BLOCK}. Use --cache-type f16."
         )
-    if chosen.blas:  # mapped weights are paged in as they are used, and most experts are idle
+    if not chosen.repack:  # mapped weights are paged in as they are used, and most experts are idle
         weights = int(weights * header.active_share)
     window, usable = footprint(header, ctx, chosen).least, hardware.usable_memory()
     if weights + window > usable and not chosen.gpu_layers:

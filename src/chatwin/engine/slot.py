@@ -4,17 +4,19 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from chatwin import files, memo
 from chatwin.engine import engine as engines
 from chatwin.engine import memory, shift
 from chatwin.engine.cache import Cache
 from chatwin.engine.engine import Engine
-from chatwin.engine.tuning import hardware, settings
-from chatwin.engine.tuning.costs import batch_costs
+from chatwin.engine.router import Router
+from chatwin.engine.tuning import costs, hardware, settings
 from chatwin.engine.tuning.settings import Settings
 from chatwin.errors import ChatwinError
 from chatwin.llama import library
+from chatwin.llama.context import Context, stopped_by
 from chatwin.llama.header import Header
 from chatwin.llama.model import Model
 from chatwin.models import catalog
@@ -22,6 +24,8 @@ from chatwin.models.local import LocalModel
 from chatwin.options import Options
 from chatwin.prompt.prompter import Prompter
 from chatwin.prompt.sandbox import Sandbox
+
+_QUICKLY_REPACKED = 500e6  # bytes of weights
 
 
 @dataclass(frozen=True)
@@ -45,48 +49,88 @@ def load(
     cancelled: Callable[[], bool] = lambda: False,
     *,
     reload: bool = False,
+    one_shot: bool = False,
 ) -> Slot:
     """Share with `old` whatever the options leave alike. `old` still works if this fails.
 
-    The path of the model that `old` has loaded means those weights, whatever is on disk now,
-    unless `reload` asks for the file.
+    The model that `old` has loaded means those weights, whatever is on disk now, unless `reload`
+    asks for the file. A `one_shot` call does not wait for the weights to be repacked.
     """
     sandbox = old.sandbox if old else Sandbox()  # its process starts while the model loads
     library.set_verbose(options.verbose)
     assert options.model
-    if old and options.model == str(old.engine.file.path) and not reload:
+    if old and options.model == old.engine.file.reference and not reload:
         file, identity = old.engine.file, old.engine.identity
     else:
-        identity = engines.identify(file := catalog.obtain(options.model))
-    header = (
-        old.engine.header if old and old.engine.identity == identity else Header.read(file.path)
-    )
+        identity = engines.identify(file := catalog.obtain(options.model, cancelled=cancelled))
+    is_same_file = old and old.engine.identity == identity
+    header = old.engine.header if old and is_same_file else Header.read(file.path)
     ctx = settings.window_size(options.ctx, header, file.name)
     chosen = settings.choose(options, identity, ctx)
     template = _template(options, header, file)
 
-    engine = engines.find(file, identity, chosen)
+    engine = engines.find(file, identity, chosen.gpu_layers)
     if old and old.engine is engine and (old.settings, old.ctx) == (chosen, ctx):
         return replace(old, prompter=_prompter(old.engine.model, template, sandbox, options))
 
-    memory.check(file, 0 if engine else file.size, header, ctx, chosen)
-    engine = engine or engines.load(file, identity, header, chosen, cancelled)
+    plan = _plan(file, engine, header, ctx, chosen, one_shot)
+    engine = engine or engines.load(file, identity, header, plan.first, cancelled)
     with ThreadPoolExecutor(1) as helper:  # each of the two takes a tenth of a second or more
         preparing = helper.submit(_prompter, engine.model, template, sandbox, options)
-        full_swa = memory.affords_full_swa(header, ctx, chosen)
-        context = chosen.context(engine.model, ctx, full_swa=full_swa)
+        context, routing = _open(engine, ctx, plan, cancelled)
     prompter = preparing.result()
+
     rope = header.uses_long_rope(ctx)
     cache_key = memo.digest(
         identity, library.BUILD, chosen.flash, chosen.gpu_layers, rope, chosen.cache_type
     )
-    costs_key = memo.digest(cache_key, hardware.processor(), vars(chosen))
-    with context.stopped_by(cancelled):
-        costs = memo.found_once("batches", costs_key, lambda: list(batch_costs(context).items()))
-        verdict = shift.verified(context, header, cache_key)
+    with stopped_by(cancelled):
+        way = shift.verified(context, header, cache_key)
+        if routing and not way:  # only a verified shift shows that we know its saved states
+            routing.fix_attention(cancelled)
+        costs_key = memo.digest(cache_key, hardware.processor(), vars(plan.first), context.flash)
+        batches = costs.remembered(
+            f"batches-{costs_key}", chosen.threads, lambda: [*costs.batch_costs(context).items()]
+        )
     packs = memory.should_pack(header, ctx, chosen)
-    cache = Cache(context, prompter.tokenizer.spelling, shift=verdict, packs=packs)
-    return Slot(engine, chosen, sandbox, prompter, cache, dict(costs), cache_key)
+    cache = Cache(context, prompter.tokenizer.spelling, shift=way, packs=packs, router=routing)
+    return Slot(engine, chosen, sandbox, prompter, cache, dict(batches), cache_key)
+
+
+class _Plan(NamedTuple):
+    usual: Settings
+    first: Settings  # with mapped weights, if they are to be repacked later
+    routes: bool
+
+
+def _plan(
+    file: LocalModel,
+    engine: Engine | None,
+    header: Header,
+    ctx: int,
+    chosen: Settings,
+    one_shot: bool,
+) -> _Plan:
+    """What memory allows."""
+    window, usable = memory.footprint(header, ctx, chosen).least, hardware.usable_memory()
+    if not (engine and engine.has(chosen.repack)) and file.size + window > usable:
+        chosen = replace(chosen, repack=False)  # the system can page mapped weights out
+    memory.check(file, 0 if engine else file.size, header, ctx, chosen)
+    # A move holds both kinds of weights, two contexts and the cache in both layouts.
+    routes = not chosen.gpu_layers and window > 0 and 2 * file.size + 4 * window < usable
+    defers = routes and one_shot and file.size > _QUICKLY_REPACKED
+    return _Plan(chosen, replace(chosen, repack=False) if defers else chosen, routes)
+
+
+def _open(
+    engine: Engine, ctx: int, plan: _Plan, cancelled: Callable[[], bool]
+) -> tuple[Context, Router | None]:
+    if plan.routes and not engine.model.attention_span:  # a sliding window's state omits cells
+        routing = Router(engine, ctx, plan.usual, plan.first, cancelled)
+        return routing.context, routing
+    full_swa = memory.affords_full_swa(engine.header, ctx, plan.usual)
+    model = engine.weights(plan.usual.repack, cancelled)
+    return plan.usual.context(model, ctx, full_swa=full_swa), None
 
 
 def _prompter(model: Model, template: str, sandbox: Sandbox, options: Options) -> Prompter:

@@ -1,21 +1,23 @@
 """A llama.cpp context with one sequence. It has no lock: give it one owner."""
 
 import ctypes
-import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from chatwin.errors import Cancelled
-from chatwin.llama.library import api, failure, forget_errors, return_freed_memory, use_blas
-from chatwin.llama.model import Model
+from chatwin.llama.library import api, backends, failure, forget_errors, return_freed_memory
+from chatwin.llama.lifetime import Owned, guarded
+from chatwin.llama.model import GPU_TOO_SMALL, Model
 
 MAX_OUTPUTS = 64  # rows of logits in one decode; asking for more aborts the process
 _ABORTED = 2
 _CACHE_TYPES = {"f16": api.GGML_TYPE_F16, "q8_0": api.GGML_TYPE_Q8_0}
 _NO_CALLBACK = api.ggml_abort_callback()
+_cancelled: ContextVar[Callable[[], bool]] = ContextVar("cancelled", default=lambda: False)
 
 State = NDArray[np.uint8]
 
@@ -25,7 +27,18 @@ def attended(cells: int) -> int:
     return -(-cells // 256) * 256
 
 
+@contextmanager
+def stopped_by(cancelled: Callable[[], bool]) -> Iterator[None]:
+    """For probes: once `cancelled`, this thread's next decode in any context raises `Cancelled`."""
+    previous = _cancelled.set(cancelled)
+    try:
+        yield
+    finally:
+        _cancelled.reset(previous)
+
+
 class Context:
+    @guarded
     def __init__(
         self,
         model: Model,
@@ -33,30 +46,41 @@ class Context:
         size: int,
         threads: int,
         batch: int,
-        flash: bool,
+        flash: bool | None,
+        blas: bool = False,
         cache_type: str = "f16",
         full_swa: bool = True,
+        cells: int | None = None,
+        on_node: Callable[[int, bool, object], bool] | None = None,
     ) -> None:
-        use_blas(model.blas)
+        """`flash` is None for wherever the back end supports it. `cells` allocates fewer than
+        `size`, for a context that will `become` a larger one. `on_node` is ggml's `cb_eval`.
+        """
         params = api.llama_context_default_params()
-        params.n_ctx = size
+        params.n_ctx = min(size, cells or size)
         params.n_batch = params.n_ubatch = batch
         params.n_outputs_max = min(batch, MAX_OUTPUTS)
         params.n_threads = params.n_threads_batch = threads
-        params.flash_attn_type = int(flash)
+        params.flash_attn_type = api.LLAMA_FLASH_ATTN_TYPE_AUTO if flash is None else int(flash)
         # llama.cpp can quantise values only under flash attention.
         params.type_k = _CACHE_TYPES[cache_type]
-        params.type_v = _CACHE_TYPES[cache_type if flash else "f16"]
+        params.type_v = _CACHE_TYPES["f16" if flash is False else cache_type]
         params.swa_full = full_swa
         params.op_offload = model.gpu_layers != 0
-        self.handle = api.llama_init_from_model(model.handle, params)
+        if on_node:
+            params.cb_eval = self._on_node = api.ggml_backend_sched_eval_callback(on_node)
+        with backends(blas=blas):
+            self.handle = api.llama_init_from_model(model.handle, params)
         if not self.handle:
-            raise failure(f"Cannot make a window of {size:,} tokens", "Try a smaller --ctx.")
-        weakref.finalize(self, _free, self.handle, model).atexit = False
+            raise failure(
+                f"Cannot make a window of {size:,} tokens",
+                "Try a smaller --ctx.",
+                if_out_of_memory=GPU_TOO_SMALL if model.gpu_layers else "",
+            )
+        self._owned = Owned(self.handle, _free, needs=model)
 
         self._abort: object = None  # must live as long as llama.cpp may call it
-        self._cancelled: Callable[[], bool] | None = None
-        self.model, self.cache_type = model, cache_type
+        self.model, self.cache_type, self.flash = model, cache_type, flash is not False
         self.size = size  # llama.cpp rounds its own up
         self.batch: int = api.llama_n_batch(self.handle)
         self._memory = api.llama_get_memory(self.handle)
@@ -65,14 +89,9 @@ class Context:
             api.llama_memory_can_shift(self._memory)
         )
 
-    @contextmanager
-    def stopped_by(self, cancelled: Callable[[], bool]) -> Iterator[None]:
-        """For probes: a decode raises `Cancelled` once it is, and the context is of no more use."""
-        self._cancelled = cancelled
-        try:
-            yield
-        finally:
-            self._cancelled = None
+    def become(self, other: "Context") -> None:
+        """Free this context and stand for `other`, so that samplers and caches follow."""
+        vars(self).update(vars(other))
 
     def decode(
         self,
@@ -82,7 +101,7 @@ class Context:
         abort: Callable[[], bool] | None = None,
     ) -> bool:
         """Append one batch. False if `abort`, polled after each graph node, cut it short."""
-        if self._cancelled and self._cancelled():
+        if _cancelled.get()():
             raise Cancelled
         array = (api.llama_token * len(tokens))(*tokens)
         batch = api.llama_batch_get_one(array, len(tokens))
@@ -92,12 +111,14 @@ class Context:
             self._abort = abort and api.ggml_abort_callback(lambda _: abort())
             api.llama_set_abort_callback(self.handle, self._abort or _NO_CALLBACK, None)
         status = api.llama_decode(self.handle, batch)
+        api.llama_synchronize(self.handle)  # a GPU returns at once, and callers time this
         if status == _ABORTED:
             forget_errors()
         if status not in (0, _ABORTED):
             raise failure(f"llama.cpp failed to decode (code {status})", "Try a smaller --ctx.")
         return bool(status == 0)
 
+    @guarded
     def logits(self, row: int = -1) -> NDArray[np.float32]:
         return self.logits_in_place(row).copy()
 
@@ -115,7 +136,7 @@ class Context:
         return bool(api.llama_memory_seq_rm(self._memory, 0, start, stop))
 
     def shift(self, start: int, by: int) -> None:
-        """Move positions now. The keys turn to match only in the next decode."""
+        """Move positions now. RoPE is applied to the keys only in the next decode."""
         api.llama_memory_seq_add(self._memory, 0, start, -1, by)
 
     def clear(self) -> None:
@@ -145,6 +166,6 @@ def _pointer(state: State) -> object:
     return state.ctypes.data_as(ctypes.POINTER(ctypes.c_uint8))
 
 
-def _free(handle: int, _model_that_must_outlive_it: Model) -> None:
+def _free(handle: int) -> None:
     api.llama_free(handle)
     return_freed_memory()

@@ -1,42 +1,87 @@
 """The process-wide parts of llama.cpp: its log, its back ends and its quantiser."""
 
+import atexit
 import ctypes
 import os
 import sys
+import threading
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-# chatwin asks no linear algebra of numpy, whose own thread pool only slows the start.
+# This spares numpy's OpenBLAS a thread pool, which only slows the start. ggml sets the threads of
+# its own before each product.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("GGML_NO_BACKTRACE", "1")
 
 import llama_cpp
-from llama_cpp._ggml import libggml
+from llama_cpp._ctypes_extensions import load_shared_library
 
 from chatwin.errors import ChatwinError
+from chatwin.llama import lifetime
 from chatwin.text import printable
 
+
+class _Api:
+    """The binding, with each call of a C function guarded against exit."""
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(llama_cpp, name)
+        is_function = callable(found) and not isinstance(found, type)
+        vars(self)[name] = found = lifetime.guarded(found) if is_function else found
+        return found
+
+    def __dir__(self) -> list[str]:
+        return dir(llama_cpp)
+
+
 # The binding's annotations disagree with what ctypes accepts, so they stop here.
-api: Any = llama_cpp
+api: Any = _Api()
+unguarded: Any = llama_cpp  # for a hot loop that is guarded as a whole
 
 QUANTS = ("Q8_0", "Q6_K", "Q5_K_M", "Q5_1", "Q5_0", "Q4_K_M", "Q4_1", "Q4_0", "F16", "F32")
 _LOG_ERROR = 4  # ggml's number; the binding's own table has it wrong
 _errors: deque[str] = deque(maxlen=8)
+_REGISTRY = {"ggml_backend_reg_by_name", "ggml_backend_register", "ggml_backend_unload"}
 _verbose = False
+_transcript: list[str] | None = None
+_backends_lock = threading.Lock()
 
 
 def declare(name: str, result: Any, *arguments: Any) -> Any:
     """A ggml function that the binding does not wrap."""
-    function = getattr(libggml, name)
+    function = getattr(_library(library_of(name)), name)
     function.restype, function.argtypes = result, arguments
     return function
+
+
+def library_of(symbol: str) -> str:
+    return "ggml" if symbol in _REGISTRY else "ggml-base"
+
+
+@cache
+def _library(name: str) -> ctypes.CDLL:
+    """Windows finds a symbol only in the library that defines it.
+
+    Other systems also search a library's dependencies, which gives the very copy that llama.cpp
+    uses. A wheel holds several copies of each, so opening one by name could load a second.
+    """
+    binding = unguarded.llama_cpp
+    library: ctypes.CDLL = (
+        load_shared_library(name, binding._base_path) if sys.platform == "win32" else binding._lib
+    )
+    return library
 
 
 def _log(level: int, text: bytes, _: object) -> None:
     line = printable(text.decode(errors="replace"))
     if level == _LOG_ERROR:
         _errors.append(line)
+    if _transcript is not None:
+        _transcript.append(line)
     if _verbose:
         sys.stderr.write(line)
 
@@ -54,6 +99,8 @@ HAS_BLAS = bool(_blas)
 HAS_GPU = bool(api.llama_supports_gpu_offload())
 BUILD = f"{llama_cpp.__version__} {api.llama_print_system_info().decode()} blas={HAS_BLAS}"
 
+atexit.register(lifetime.close, patience=10 if HAS_GPU else 0.2)  # only Metal insists on it
+
 
 def set_verbose(verbose: bool) -> None:
     global _verbose
@@ -64,22 +111,35 @@ def forget_errors() -> None:
     _errors.clear()
 
 
-def failure(what: str, advice: str) -> ChatwinError:
+def failure(what: str, advice: str, *, if_out_of_memory: str = "") -> ChatwinError:
     """An error with llama.cpp's reason, which it gives only in its log."""
     reason = _errors[0].strip().rpartition("error loading model: ")[2] if _errors else ""
+    if if_out_of_memory and any("allocate" in error for error in _errors):
+        advice = if_out_of_memory
     forget_errors()
     return ChatwinError(f"{what}: {reason.split(': ', 1)[-1] or 'no reason given'}. {advice}")
 
 
-def use_blas(wanted: bool) -> None:
-    """Models and contexts take whichever back ends are registered when they are made."""
-    if wanted and not HAS_BLAS:
+@contextmanager
+def backends(*, blas: bool) -> Iterator[list[str]]:
+    """Make a model or context in this block, as each takes the back ends then registered.
+
+    Yields what llama.cpp logs meanwhile.
+    """
+    global _transcript
+    if blas and not HAS_BLAS:
         raise ChatwinError(
             "This build of llama.cpp has no OpenBLAS. Use --blas auto, or install OpenBLAS "
             "and pkg-config and run make again."
         )
-    if wanted != bool(_backend_named(b"BLAS")):
-        (_register if wanted else _unload)(_blas)
+    with _backends_lock:
+        if blas != bool(_backend_named(b"BLAS")):
+            (_register if blas else _unload)(_blas)
+        _transcript = []
+        try:
+            yield _transcript
+        finally:
+            _transcript = None
 
 
 def return_freed_memory() -> None:

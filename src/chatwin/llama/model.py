@@ -2,14 +2,21 @@
 
 import ctypes
 import os
-import weakref
+import re
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from chatwin.errors import Cancelled
-from chatwin.llama.library import api, failure, forget_errors, use_blas
+from chatwin.llama.library import api, backends, failure, forget_errors, unguarded
+from chatwin.llama.lifetime import Owned, guarded
+
+GPU_TOO_SMALL = (
+    "It does not fit the GPU. Leave some layers on the CPU, as with --gpu-layers 16, or use a "
+    "smaller --ctx or model."
+)
+_REPACKED = re.compile(r"(CPU_REPACK|CPU_KLEIDIAI|AMX) model buffer")
 
 
 class Special(NamedTuple):
@@ -22,31 +29,38 @@ class Special(NamedTuple):
 
 
 class Model:
+    @guarded
     def __init__(
         self,
         path: Path,
         *,
-        blas: bool = False,
+        repack: bool = True,
         gpu_layers: int = 0,
         vocab_only: bool = False,
         cancelled: Callable[[], bool] = lambda: False,
     ) -> None:
-        use_blas(blas)
+        """`repack`: copy the weights into the layout of this CPU's kernels, where it has one."""
         params = api.llama_model_default_params()
         params.n_gpu_layers = gpu_layers
         params.vocab_only = vocab_only
-        params.use_extra_bufts = not blas  # repacked weights would bypass BLAS
+        params.use_extra_bufts = repack
         params.progress_callback = api.llama_progress_callback(lambda *_: not cancelled())
-        self.handle = api.llama_model_load_from_file(os.fsencode(path), params)
+        with backends(blas=False) as log:
+            self.handle = api.llama_model_load_from_file(os.fsencode(path), params)
         if not self.handle and cancelled():
             forget_errors()
             raise Cancelled
         if not self.handle:
-            raise failure(f"Cannot load {path}", "If the file is truncated, download it again.")
-        # At exit the worker may still be using it, and the system frees it anyway.
-        weakref.finalize(self, api.llama_model_free, self.handle).atexit = False
+            raise failure(
+                f"Cannot load {path}",
+                "If the file is truncated, download it again.",
+                if_out_of_memory=GPU_TOO_SMALL if gpu_layers else "Use a smaller model.",
+            )
+        self._owned = Owned(self.handle, api.llama_model_free)
 
-        self.blas, self.gpu_layers = blas, gpu_layers
+        self.gpu_layers, self.is_repacked = gpu_layers, any(map(_REPACKED.search, log))
+        self.size: int = api.llama_model_size(self.handle)  # bytes
+        self.layers: int = api.llama_model_n_layer(self.handle)
         self.is_recurrent = bool(
             api.llama_model_is_recurrent(self.handle) or api.llama_model_is_hybrid(self.handle)
         )
@@ -79,6 +93,7 @@ class Model:
         return bool(api.llama_vocab_is_eog(self._vocab, token))
 
     @cached_property
+    @guarded
     def specials(self) -> dict[str, Special]:
         control = api.LLAMA_TOKEN_ATTR_CONTROL | api.LLAMA_TOKEN_ATTR_UNKNOWN
         special = control | api.LLAMA_TOKEN_ATTR_USER_DEFINED
@@ -90,7 +105,7 @@ class Model:
                 bool(attributes & api.LLAMA_TOKEN_ATTR_RSTRIP),
             )
             for token in range(self.vocab_size)
-            if (attributes := api.llama_vocab_get_attr(self._vocab, token)) & special
+            if (attributes := unguarded.llama_vocab_get_attr(self._vocab, token)) & special
         }
 
     @cached_property

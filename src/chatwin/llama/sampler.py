@@ -2,7 +2,6 @@
 
 import ctypes
 import math
-import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from chatwin.llama.context import Context
 from chatwin.llama.library import api
+from chatwin.llama.lifetime import Owned, guarded
 
 _RANDOM_SEED = 0xFFFFFFFF
 _GROUPS = 1024
@@ -45,7 +45,7 @@ class Sampler:
     ) -> None:
         self._context = context
         self._chain = api.llama_sampler_chain_init(api.llama_sampler_chain_default_params())
-        weakref.finalize(self, api.llama_sampler_free, self._chain).atexit = False
+        self._owned = Owned(self._chain, api.llama_sampler_free)
         vocab_size = context.model.vocab_size
         recent = min(sampling.penalty_last_n, context.size)
         suppressed = context.model.suppressed
@@ -75,8 +75,9 @@ class Sampler:
             api.llama_sampler_init_dist(_RANDOM_SEED if seed is None else seed % _RANDOM_SEED)
         )
 
+    @guarded
     def sample(self, row: int = -1) -> int:
-        """Draw from a row of the last decode. The token counts as said."""
+        """Draw from a row of the last decode. The penalties count the token as generated."""
         if not self._contenders < _GROUPS < self._context.model.vocab_size:
             return int(api.llama_sampler_sample(self._chain, self._context.handle, row))
         logits = self._context.logits_in_place(row)

@@ -1,7 +1,8 @@
-"""What `auto` means. docs/performance.md has the measurements behind each rule."""
+"""What `auto` means. docs/tuning.md has the measurements behind each rule."""
 
 import os
 from dataclasses import dataclass, replace
+from typing import Any
 
 from chatwin import memo
 from chatwin.engine.tuning import hardware
@@ -26,20 +27,25 @@ class Settings:
     flash: bool
     gpu_layers: int
     cache_type: str = "f16"
+    repack: bool = True
+    cells: int | None = None  # fewer than the window, while it is shallow
+    fixed: tuple[str, ...] = ()  # what the user or `chatwin tune` chose, and the router leaves be
 
     @property
     def backend(self) -> str:
         return "GPU" if self.gpu_layers else "OpenBLAS" if self.blas else "CPU"
 
-    def context(self, model: Model, size: int, *, full_swa: bool = True) -> Context:
+    def context(self, model: Model, size: int, **more: Any) -> Context:
         return Context(
             model,
             size=size,
             threads=self.threads,
             batch=self.batch,
-            flash=self.flash,
+            flash=None if self.gpu_layers and "flash" not in self.fixed else self.flash,
+            blas=self.blas,
             cache_type=self.cache_type,
-            full_swa=full_swa,
+            cells=self.cells,
+            **more,
         )
 
 
@@ -57,14 +63,16 @@ def choose(options: Options, identity: tuple[str, ...], ctx: int) -> Settings:
     """The user's word first, then what `chatwin tune` found, then the rules."""
     if options.threads and options.threads > 4 * (cpus := os.cpu_count() or 1):
         raise UsageError(f"threads is {options.threads}, but this machine has only {cpus} CPUs.")
-    settings = replace(by_rule(options, ctx), **memo.look_up("tuning", tuning_key(identity)) or {})
-    return replace(
-        settings,
-        threads=options.threads or settings.threads,
-        batch=options.batch or settings.batch,
-        blas=_SWITCHES.get(options.blas, settings.blas),
-        flash=_SWITCHES.get(options.flash_attn, settings.flash),
-    )
+    asked = {
+        "threads": options.threads,
+        "batch": options.batch,
+        "blas": _SWITCHES.get(options.blas),
+        "flash": _SWITCHES.get(options.flash_attn),
+    }
+    fixed: dict[str, Any] = memo.look_up("tuning", tuning_key(identity)) or {}
+    fixed |= {name: value for name, value in asked.items() if value is not None}
+    repack = not fixed.get("blas")  # repacked weights would bypass OpenBLAS
+    return replace(by_rule(options, ctx), **fixed, repack=repack, fixed=tuple(sorted(fixed)))
 
 
 def by_rule(options: Options, ctx: int) -> Settings:
