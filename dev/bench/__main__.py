@@ -6,49 +6,54 @@ from pathlib import Path
 
 from chatwin.engine.tuning import hardware
 from chatwin.models import catalog, names
-from dev.bench import features, inputs, overhead, peers, starting, variants, waiting, writing
+from dev.bench import features, generation, inputs, overhead, starting, waiting
 from dev.bench.contest import Rules
-from dev.harness import environment
+from dev.harness import SMOLLM2_LARGE, SMOLLM3, environment
 
-AGAINST_TARGETS = {
-    "chat": waiting.chat,
-    "reread": waiting.reread,
-    "edits": writing.edits,
-    "free": writing.free_chat,
-}
-PARTS = AGAINST_TARGETS | {
-    "q4": variants.q4,
-    "wide-window": variants.wide_window,
-    "second-model": variants.second_model,
-    "holes": writing.after_a_large_slide,
-    "vocabulary": overhead.large_vocabulary,
-    "long-reply": overhead.long_reply,
+MAIN_PARTS = {
+    "turns": waiting.turns,
+    "prefill": waiting.prefill,
+    "free": generation.free,
+    "edits": generation.edits,
     "launch": starting.launch,
-    "chores": starting.chores,
+}
+PARTS = MAIN_PARTS | {
+    "chat": waiting.chat,
+    "resume": starting.resume,
+    "chores": features.chores,
     "features": features.in_each_interface,
     "conversion": features.conversion,
+    "vocabulary": overhead.large_vocabulary,
+    "long-reply": overhead.long_reply,
 }
+SUBJECTS = [SMOLLM2_LARGE, SMOLLM3, names.STARTER]
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=")
 parser.add_argument(
     "parts",
     nargs="*",
-    default=list(AGAINST_TARGETS),
-    help=f"all, or any of {', '.join(PARTS)} (default: the first {len(AGAINST_TARGETS)})",
+    default=list(MAIN_PARTS),
+    help=f"any of {', '.join(PARTS)} (default: the first {len(MAIN_PARTS)})",
 )
-parser.add_argument("--model", default=names.STARTER)
-parser.add_argument("--ctx", type=int, default=Rules.ctx)
+parser.add_argument(
+    "--model",
+    help=f"default: {', '.join(SUBJECTS)} for the first {len(MAIN_PARTS)} parts, else the last",
+)
+parser.add_argument("--scale", type=int, default=1, help="run those parts for N times the rounds")
 arguments = parser.parse_args()
-if unknown := set(arguments.parts) - {*PARTS, "all"}:
+if unknown := set(arguments.parts) - set(PARTS):
     parser.error(f"there is no part {min(unknown)}")
-for peer in ("llama-server", "ollama"):
-    peers.program(peer)
+if forced := os.environ.get("OPENBLAS_CORETYPE"):
+    print(f"OPENBLAS_CORETYPE holds OpenBLAS to its {forced} kernels, which may be slower.")
 
-for part in PARTS if "all" in arguments.parts else arguments.parts:
-    with tempfile.TemporaryDirectory() as scratch:
-        os.environ.update(environment(Path(scratch)))
-        model, threads = catalog.obtain(arguments.model), hardware.usable_cores()
-        print(f"\n== {part}: {threads} threads, {hardware.processor()}, {inputs.source()}")
-        began = time.perf_counter()
-        PARTS[part](Rules(model.path, Path(scratch), threads, arguments.ctx))
-        print(f"({(time.perf_counter() - began) / 60:.1f} minutes)", flush=True)
+for part in arguments.parts:
+    usual = SUBJECTS if part in MAIN_PARTS else [names.STARTER]
+    for subject in [arguments.model] if arguments.model else usual:
+        with tempfile.TemporaryDirectory() as scratch:
+            os.environ.update(environment(Path(scratch)))
+            model, threads = catalog.obtain(subject), hardware.usable_cores()
+            machine = f"{threads} threads of {hardware.processor()}"
+            print(f"\n== {part}: {model.name}, {machine}, {inputs.source()}", flush=True)
+            began = time.perf_counter()
+            PARTS[part](Rules(model.path, Path(scratch), threads, scale=arguments.scale))
+            print(f"({time.perf_counter() - began:.0f} s)", flush=True)

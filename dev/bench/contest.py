@@ -13,6 +13,8 @@ import psutil
 
 from chatwin.text import columns
 
+SERVER = "llama-server"
+
 
 @dataclass(frozen=True)
 class Rules:
@@ -20,11 +22,11 @@ class Rules:
     scratch: Path
     threads: int
     ctx: int = 2048
-    role: str = ""
+    system_prompt: str = ""
     max_tokens: int = 128
     temp: float = 0
     seed: int = 1
-    trim: int = 256  # the least that llama-server's client drops, as chatwin's --slide-by
+    scale: int = 1  # multiplies a part's number of rounds
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,9 @@ class Timing:
     text: str
     tokens: int
     wait: float  # from sending to the first text
-    writing: float  # from the first text to the last
+    generating: float  # from the first text to the last
     total: float  # from sending until the contender is free again
+    prefilled: int = 0
 
 
 class Contender(Protocol):
@@ -72,19 +75,20 @@ def take_turns(
     return timings
 
 
+def medians(timers: Mapping[str, Callable[[], float]], rounds: int = 5) -> dict[str, float]:
+    """Of each timer's seconds, over rounds in which they all take a turn."""
+    seconds = [[timer() for timer in timers.values()] for _ in range(rounds)]
+    return dict(zip(timers, map(statistics.median, zip(*seconds, strict=True)), strict=True))
+
+
 def rate(timings: Iterable[Timing]) -> float:
     """Tokens a second. The first token is part of the wait."""
     timed = [timing for timing in timings if timing.tokens > 1]
-    return sum(t.tokens - 1 for t in timed) / sum(t.writing for t in timed)
+    return sum(t.tokens - 1 for t in timed) / sum(t.generating for t in timed)
 
 
 def mean_wait(timings: Iterable[Timing]) -> float:
     return statistics.mean(timing.wait for timing in timings)
-
-
-def best(pick: Callable[..., float], figures: Mapping[str, float], *peers: str) -> float:
-    """The `min` or `max` of these peers' figures, whichever way they were run."""
-    return pick(figure for name, figure in figures.items() if name.startswith(peers))
 
 
 def megabytes(pid: int) -> float:
@@ -103,3 +107,11 @@ def verdict(
     met = figure <= target if most else figure >= target
     bound = f"at {'most' if most else 'least'} {target:g}{unit}"
     print(f"{'met   ' if met else 'MISSED'} {what}: {figure:.2f}{unit} ({bound})", flush=True)
+
+
+def against_server(what: str, seconds: Mapping[str, float], ours: str, target: float) -> None:
+    """How many times faster `ours` is. The first llama-server in `seconds` has its defaults."""
+    servers = [name for name in seconds if name.startswith(SERVER)]
+    best = min(servers, key=seconds.__getitem__)
+    verdict(f"{what}, against {servers[0]}", seconds[servers[0]] / seconds[ours], target)
+    print(f"       against its best, {best}: {seconds[best] / seconds[ours]:.2f}x", flush=True)

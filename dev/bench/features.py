@@ -1,9 +1,12 @@
 """chatwin's own costs: each feature on a small and a large input, with no peer."""
 
+import statistics
 import time
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from itertools import cycle, islice
+from unittest import mock
 
 from huggingface_hub import snapshot_download
 
@@ -12,8 +15,9 @@ from chatwin.models import catalog, names
 from chatwin.options import Options
 from chatwin.store.chats import Chats
 from dev.bench import inputs, ours
-from dev.bench.contest import Rules, report, timed
+from dev.bench.contest import Rules, medians, report, timed, verdict
 from dev.harness import ROOT, SMALL_MODEL, environment
+from dev.harness.terminal import Terminal
 
 _LENGTHS = (20, 2000)
 
@@ -30,6 +34,32 @@ def in_each_interface(rules: Rules) -> None:
     features = next(iter(columns.values()))
     rows = [(f, *(f"{column[f] * 1000:,.0f}" for column in columns.values())) for f in features]
     report("Milliseconds, by interface and turn", [("", *columns), *rows])
+
+
+def chores(rules: Rules) -> None:
+    env, exchanges = environment(rules.scratch / "many"), cycle(inputs.exchanges())
+    writes = []
+    with mock.patch.dict("os.environ", env), closing(Chats()) as chats:
+        for _ in range(10_000):
+            chat = Chat(Options(), exchanges=tuple(Exchange(*next(exchanges)) for _ in range(2)))
+            writes.append(timed(chats.write, chat, None))
+
+    def first_key() -> float:
+        began = time.perf_counter()
+        with Terminal("-m", rules.model, env=env) as terminal:
+            terminal.press("x")
+            return terminal.wait(lambda: "> x" in terminal.text) - began
+
+    limits = {"--help": 0.2, "--version": 0.2, "chats": 0.5, "chats search the": 0.5}
+    timers = {line: partial(ours.command_seconds, env, *line.split()) for line in limits}
+    seconds = medians({**timers, "first key": first_key})
+    report("With 10,000 saved chats", [("one save", f"{statistics.mean(writes) * 1000:.2f} ms")])
+    for name, figure in seconds.items():
+        verdict(name, figure, limits.get(name, 0.5), " s", most=True)
+    with closing(ours.Json(rules)) as client:
+        turn = client.ask(inputs.turns()[0]).total
+    saves = 2 + turn / 2  # the message, the reply, and one every two seconds between
+    verdict("saving, of a turn", 100 * saves * statistics.mean(writes) / turn, 1, "%", most=True)
 
 
 def conversion(rules: Rules) -> None:
@@ -56,7 +86,8 @@ def _in_chat_of(length: int, rules: Rules, interface: type) -> dict[str, float]:
         "/export": f"/export --force {rules.scratch / 'chat.md'}",
         "/model": f"/model {catalog.obtain(SMALL_MODEL).path}",
         "the message after it": "Why is the sea salty?",
-        "100 KB, refused": " ".join(inputs.ROLE.split()) * (100_000 // len(inputs.ROLE)),
+        "100 KB, refused": " ".join(inputs.SYSTEM_PROMPT.split())
+        * (100_000 // len(inputs.SYSTEM_PROMPT)),
     }
     began = time.perf_counter()
     with closing(interface(rules, "--continue")) as chatwin:

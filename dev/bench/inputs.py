@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dev.harness import ROOT
 
-ROLE = """\
+SYSTEM_PROMPT = """\
 You are the writing and research assistant of a small independent studio. The people you help are
 busy, and they read your answers on narrow screens between other tasks, so put the useful part
 first and leave out greetings, apologies and summaries of the question. Write in plain, concrete
@@ -23,7 +23,7 @@ example that runs, and name the language. Use a list only when the items are rea
 table only when there are several things to compare on several points. Treat everything that you
 are told about clients and colleagues as confidential. Be warm, direct and honest, and point out a
 mistake when you see one."""
-ROLE_TOKENS = 290
+SHORT_SYSTEM_PROMPT = "You are a helpful assistant. Answer in plain, concrete language."
 
 _TOPICS = [
     "how a community garden can share one water tap fairly through a dry summer",
@@ -42,16 +42,21 @@ _FOLLOW_UPS = [
     "What is the weakest point of that answer, and how would you improve it?",
     "Turn it into a checklist, with a reason for each item.",
 ]
-_CODE_EDITS = [
-    "Add a one-line comment at the top of this code. Give the whole code back.",
-    "Rename the main function of this code to `solve`, and give the whole code back.",
-    "Add error handling to this code.",
-]
-_PROSE_EDITS = [
-    "Fix any spelling mistakes in this text, and change nothing else.",
-    "Repeat this text exactly, but write its last sentence in capitals.",
-    "Make this text a little more formal.",
-]
+# For each kind of edit, what is asked of code and of prose.
+_EDITS = {
+    "copying": [
+        ("code", "Add a one-line comment at the top of this code. Give the whole code back."),
+        ("prose", "Fix any spelling mistakes in this text, and change nothing else."),
+        ("code", "Rename the main function of this code to `solve`, and give the whole code back."),
+        ("prose", "Repeat this text exactly, but write its last sentence in capitals."),
+    ],
+    "rewording": [
+        ("prose", "Make this text a little more formal."),
+        ("code", "Add error handling to this code."),
+        ("prose", "Edit this text so that it reads more clearly."),
+        ("prose", "Rewrite this text in a friendlier tone."),
+    ],
+}
 
 
 def source() -> str:
@@ -82,21 +87,32 @@ def exchanges() -> list[tuple[str, str]]:
     ]
 
 
-def edits(count: int, skip: int = 0) -> list[str]:
-    """Requests to change a piece of code or prose, alternately."""
+def edits(count: int) -> list[tuple[str, str]]:
+    """That many requests of each kind to change a piece of code or prose, as (kind, message)."""
     replies = [reply for _, reply in exchanges()]
     blocks = [b for reply in replies for b in re.findall(r"```.*?```", reply, re.DOTALL)]
-    sources = (path.read_text() for path in sorted((ROOT / "src").rglob("*.py")))
-    blocks += (f"```python\n{d}\n```" for text in sources for d in text.split("\n\n\n")[1:])
-    code = (block for block in blocks if 350 < len(block) < 800)
-    prose = (reply for reply in cycle(replies) if 350 < len(reply) < 900 and "```" not in reply)
-    pairs = zip(zip(cycle(_CODE_EDITS), code), zip(cycle(_PROSE_EDITS), prose), strict=False)
-    requests = (f"{ask}\n\n{text}" for pair in pairs for ask, text in pair)
-    return list(islice(requests, skip, skip + count))
+    if not blocks:
+        sources = (path.read_text() for path in sorted((ROOT / "src").rglob("*.py")))
+        blocks = [f"```python\n{d}\n```" for text in sources for d in text.split("\n\n\n")[1:]]
+    texts = {
+        "code": cycle(block for block in blocks if 300 < len(block) < 600),
+        "prose": cycle(reply for reply in replies if 300 < len(reply) < 600 and "```" not in reply),
+    }
+    return [
+        (kind, f"{request}\n\n{next(texts[subject])}")
+        for kind, requests in _EDITS.items()
+        for subject, request in islice(cycle(requests), count)
+    ]
+
+
+def long_text(number: int, length: int) -> str:
+    """That many characters of running text. Each number begins differently, to defeat caches."""
+    replies = islice(cycle(reply for _, reply in exchanges()), 7 * number, 7 * number + 200)
+    return f"{number}. " + "\n\n".join(replies)[:length]
 
 
 def _paragraphs() -> list[str]:
-    lines = ROLE.splitlines()
+    lines = SYSTEM_PROMPT.splitlines()
     return [" ".join(lines[start : start + 6]) for start in range(len(lines) - 5)]
 
 

@@ -24,7 +24,8 @@ def arguments(rules: Rules) -> list[str]:
         "--max-tokens": rules.max_tokens,
         "--temp": rules.temp,
         "--seed": rules.seed,
-        "--system": rules.role,
+        "--system": rules.system_prompt,
+        "--think": "off",
     }
     return [str(part) for flag in flags.items() for part in flag]
 
@@ -32,6 +33,22 @@ def arguments(rules: Rules) -> list[str]:
 def command_seconds(env: dict[str, str], *words: str) -> float:
     run = partial(subprocess.run, env=env, check=True, stdout=subprocess.DEVNULL)
     return timed(run, [CHATWIN, *words])
+
+
+def launch_seconds(rules: Rules, message: str, *more: str) -> float:
+    """From launch to the first text of a one-shot call."""
+    began = time.perf_counter()
+    with subprocess.Popen(
+        [CHATWIN, *arguments(rules), "-p", message, *more],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=environment(rules.scratch),
+    ) as process:
+        assert process.stdout.read(1)
+        waited = time.perf_counter() - began
+        process.stdout.read()
+    return waited
 
 
 class Json:
@@ -44,10 +61,8 @@ class Json:
         events = self.client.ask(user=message)
         reply = only(events, "reply")
         first = next((event for event in events if event["event"] == "text"), reply)["at"]
-        total = events[-1]["at"] - sent
-        return Timing(
-            reply["text"], reply["reply_tokens"], first - sent, reply["at"] - first, total
-        )
+        seconds = first - sent, reply["at"] - first, events[-1]["at"] - sent
+        return Timing(reply["text"], reply["reply_tokens"], *seconds, reply["read_tokens"])
 
     def enter(self, line: str) -> None:
         self.client.ask(**{"command" if line.startswith("/") else "user": line})
@@ -87,18 +102,17 @@ class Piped:
 class InTerminal:
     """Pastes its first `pasted` messages, and types the rest."""
 
-    def __init__(self, rules: Rules, *more: str, pasted: float = 0, pause: float = 0) -> None:
+    def __init__(self, rules: Rules, *more: str, pasted: float = 0) -> None:
         self.terminal = Terminal(*arguments(rules), *more, env=environment(rules.scratch))
         self.pid = self.terminal.child.pid
         self.echoes: list[float] = []
-        self._pasted, self._pause = pasted, pause
+        self._pasted = pasted
         self._process = psutil.Process(self.pid)
         self.shown_at = self.terminal.wait(lambda: "when full" in self.terminal.text)
         self.wait_until_idle()
 
     def ask(self, message: str) -> Timing:
         terminal = self.terminal
-        self._process.resume()
         self._pasted -= 1
         if self._pasted >= 0:
             terminal.paste(message)
@@ -108,11 +122,7 @@ class InTerminal:
         first, done = terminal.enter()
         terminal.enter("/stats")
         tokens = int(re.findall(r"wrote (\d+)", "".join(terminal.lines[-30:]))[-1])
-        terminal.idle(max(0.0, done + self._pause - time.perf_counter()))
-        if self._pause:  # it gets no more than its pause, however long the others take
-            self._process.suspend()
-        else:
-            self.wait_until_idle()
+        self.wait_until_idle()
         return Timing("", tokens, first - sent, done - first, done - sent)
 
     def enter(self, line: str) -> None:
@@ -123,7 +133,6 @@ class InTerminal:
         self.enter("/clear")
 
     def close(self) -> None:
-        self._process.resume()
         self.terminal.press("\x03\x04")
         self.terminal.finish()
 

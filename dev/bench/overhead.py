@@ -9,7 +9,7 @@ from itertools import cycle, islice
 from chatwin.frontends.drawing.reply import DrawnReply
 from dev.bench import inputs, ours
 from dev.bench.contest import Rules, rate, report, running, take_turns, timed
-from dev.bench.peers import LlamaServer, both_ways
+from dev.bench.peers import servers
 from dev.harness import models
 
 _LENGTHS = (500, 8000)
@@ -20,7 +20,7 @@ def large_vocabulary(rules: Rules) -> None:
     rules = replace(rules, model=model, temp=0.8, max_tokens=400)
     makers = {
         "chatwin": partial(ours.Json, rules, "--no-speculate"),
-        **both_ways("llama-server", LlamaServer, rules),
+        **servers(rules, "-fa off"),
     }
     with running(makers) as contenders:
         timings = take_turns(contenders, [f"Question {n}?" for n in range(8)], fresh=True)

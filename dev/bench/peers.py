@@ -10,13 +10,13 @@ import urllib.error
 import urllib.request
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from dev.bench.contest import Rules, Timing
+from dev.bench.contest import SERVER, Rules, Timing
 from dev.harness import ROOT
 
 _PLACES = {
-    "llama-server": (
+    SERVER: (
         ROOT / ".cache/llama-server/bin",
         "`make llama-server` builds it, with CMake, from the same llama.cpp as chatwin's",
     ),
@@ -25,7 +25,8 @@ _PLACES = {
         "install it, or run `micromamba create -p .cache/ollama -c conda-forge 'ollama=*=cpu*'`",
     ),
 }
-CACHE_REUSE = ("--cache-reuse", "32")
+CACHE_REUSE = "--cache-reuse 32"
+_LEAST_DROPPED = 256  # tokens, as chatwin's --slide-by
 _CHATML = (
     "{{ range .Messages }}<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>\n{{ end }}"
     "<|im_start|>assistant\n"
@@ -40,12 +41,18 @@ def program(name: str) -> str:
     return found
 
 
-def both_ways(name: str, peer: type, *arguments: object) -> dict[str, Callable[[], Any]]:
-    """Flash attention, the peers' default, wins on some work and processors and loses on others."""
-    return {
-        name: partial(peer, *arguments, flash=False),
-        f"{name}, flash": partial(peer, *arguments, flash=True),
-    }
+def servers(rules: Rules, *settings: str, base: str = "") -> dict[str, Callable[[], Any]]:
+    """llama-server with only the flags in `base`, and then with each setting that might win."""
+    every = (f"{base} {setting}".split() for setting in ("", *settings))
+    return {" ".join([SERVER, *flags]): partial(LlamaServer, rules, *flags) for flags in every}
+
+
+class _Piece(NamedTuple):
+    """Only the last piece of a reply has its counts."""
+
+    text: str
+    generated: int
+    prefilled: int
 
 
 class _Server:
@@ -79,23 +86,25 @@ class _Server:
                     yield json.loads(data)
 
     def messages(self, message: str) -> list[dict[str, str]]:
-        said = [("system", self.rules.role)] if self.rules.role else []
+        said = [("system", prompt)] if (prompt := self.rules.system_prompt) else []
         for user, reply in self.history:
             said += [("user", user), ("assistant", reply)]
         return [{"role": role, "content": text} for role, text in [*said, ("user", message)]]
 
-    def stream(self, message: str) -> Iterator[tuple[str, int]]:
-        """Pieces of text, and with the last of them the number of tokens."""
+    def stream(self, message: str) -> Iterator[_Piece]:
         raise NotImplementedError
 
     def ask(self, message: str) -> Timing:
-        sent, first, text, tokens = time.perf_counter(), 0.0, "", 0
-        for piece, count in self.stream(message):
-            first = first or (time.perf_counter() if piece else 0)
-            text, tokens = text + piece, count or tokens
+        sent, first, text = time.perf_counter(), 0.0, ""
+        for piece in self.stream(message):
+            first = first or (time.perf_counter() if piece.text else 0)
+            text += piece.text
         done = time.perf_counter()
+        first = first or done
         self.give(message, text)
-        return Timing(text, tokens, (first or done) - sent, done - (first or done), done - sent)
+        return Timing(
+            text, piece.generated, first - sent, done - first, done - sent, piece.prefilled
+        )
 
     def give(self, message: str, reply: str) -> None:
         self.history.append((message, reply))
@@ -111,32 +120,35 @@ class _Server:
 class LlamaServer(_Server):
     """Behind a client that drops the oldest exchanges, since the server will not."""
 
-    def __init__(self, rules: Rules, *flags: str, flash: bool) -> None:
+    def __init__(self, rules: Rules, *flags: str) -> None:
         super().__init__(rules)
-        command = [program("llama-server"), "-m", rules.model, "-c", rules.ctx, "-t", rules.threads]
-        command += ["--host", "127.0.0.1", "--port", self.port, "-np", 1, "--no-ui", *flags]
-        command += ["--cache-ram", 0, "-fa", "on" if flash else "off"]
+        command = [program(SERVER), "-m", rules.model, "-c", rules.ctx, "-t", rules.threads]
+        command += ["--host", "127.0.0.1", "--port", self.port, "--no-ui", "--reasoning", "off"]
+        # There is one chat, so further slots and a store of old prompts could only cost it time.
+        command += ["-np", 1, "--cache-ram", 0, *flags]
         self.launch(list(map(str, command)), "/health")
 
     def ask(self, message: str) -> Timing:
-        size = self._size(message)
+        size = self.size(message)
         if size + self.rules.max_tokens > self.rules.ctx:
-            goal = min(size - self.rules.trim, self.rules.ctx - self.rules.max_tokens)
-            while self.history and self._size(message) > goal:
+            goal = min(size - _LEAST_DROPPED, self.rules.ctx - self.rules.max_tokens)
+            while self.history and self.size(message) > goal:
                 del self.history[0]
         return super().ask(message)
 
-    def stream(self, message: str) -> Iterator[tuple[str, int]]:
+    def stream(self, message: str) -> Iterator[_Piece]:
         rules = self.rules
         body = {"messages": self.messages(message), "stream": True, "seed": rules.seed}
         body |= {"temperature": rules.temp, "max_tokens": rules.max_tokens}
         for chunk in self.post("/v1/chat/completions", body):
             choice = chunk["choices"][0]
+            counts = chunk.get("timings", {})
             # It counts the token that ends the turn, which chatwin does not.
-            count = chunk.get("timings", {}).get("predicted_n", 0)
-            yield choice["delta"].get("content") or "", count - (choice["finish_reason"] == "stop")
+            generated = counts.get("predicted_n", 0) - (choice["finish_reason"] == "stop")
+            yield _Piece(choice["delta"].get("content") or "", generated, counts.get("prompt_n", 0))
 
-    def _size(self, message: str) -> int:
+    def size(self, message: str) -> int:
+        """The tokens of the whole prompt, if `message` came next."""
         (rendered,) = self.post("/apply-template", {"messages": self.messages(message)})
         (answer,) = self.post("/tokenize", {"content": rendered["prompt"]})
         return len(answer["tokens"])
@@ -160,11 +172,11 @@ class Ollama(_Server):
             create = [program("ollama"), "create", "bench", "-f", recipe]
             subprocess.run(create, env=env, check=True, capture_output=True)
 
-    def stream(self, message: str) -> Iterator[tuple[str, int]]:
+    def stream(self, message: str) -> Iterator[_Piece]:
         rules = self.rules
         options = {"num_ctx": rules.ctx, "num_thread": rules.threads, "seed": rules.seed}
         options |= {"num_predict": rules.max_tokens, "temperature": rules.temp, "repeat_penalty": 1}
         body = {"model": "bench", "messages": self.messages(message), "options": options}
         for chunk in self.post("/api/chat", body):
             count = chunk.get("eval_count", 0) - (chunk.get("done_reason") == "stop")
-            yield chunk["message"]["content"], count
+            yield _Piece(chunk["message"]["content"], count, chunk.get("prompt_eval_count", 0))

@@ -13,21 +13,24 @@ from tests.talk import Talk, reply_in
 
 PIECES = [
     *["Hello", "world", "don't", "I'LL", "1234567", "3.14", "½", "٣٤", "naïve", "Ünïcödé", "año"],
+    *[" Việt", " nhiều"],  # whole tokens of SmolLM3 that its merges cannot reach
     *["Привет", "你好世界", "こんにちは", "مرحبا", "🙂", "👩‍💻", "—", "...", "a_b"],
     *[" ", "  ", "\n", "\n\n", "\t", "\r\n", "    x = f(y)"],
 ]
 
 
-def test_token_ids_equal_those_of_the_tokenizers_library(smol):
-    file = hf_hub_download(SMALL_MODEL, "tokenizer.json", cache_dir=ROOT / ".cache" / "hub")
-    reference, model, chance = (
-        Tokenizer.from_file(file).compile(),
-        Model(smol, vocab_only=True),
-        random.Random(0),
-    )
+def assert_tokenizes_as_published(path, repository):
+    file = hf_hub_download(repository, "tokenizer.json", cache_dir=ROOT / ".cache" / "hub")
+    reference, model = Tokenizer.from_file(file).compile(), Model(path, vocab_only=True)
+    chance = random.Random(0)
     texts = ["".join(chance.choices(PIECES, k=12)) for _ in range(300)]
-    for text in [*texts, *(path.read_text() for path in (ROOT / "src/chatwin/store").glob("*.py"))]:
+    texts += (source.read_text() for source in (ROOT / "src/chatwin/store").glob("*.py"))
+    for text in texts:
         assert model.tokenize(text) == reference.encode(text).ids
+
+
+def test_token_ids_equal_those_of_the_tokenizers_library(smol):
+    assert_tokenizes_as_published(smol, SMALL_MODEL)
 
 
 def test_the_converted_weights_make_sense(smol):
