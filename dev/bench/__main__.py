@@ -7,8 +7,8 @@ from pathlib import Path
 from chatwin.engine.tuning import hardware
 from chatwin.models import catalog, names
 from dev.bench import features, generation, inputs, overhead, starting, waiting
-from dev.bench.contest import Rules
-from dev.harness import SMOLLM2_LARGE, SMOLLM3, environment
+from dev.bench.contest import SUBJECTS, Rules
+from dev.harness import environment
 
 MAIN_PARTS = {
     "turns": waiting.turns,
@@ -26,7 +26,6 @@ PARTS = MAIN_PARTS | {
     "vocabulary": overhead.large_vocabulary,
     "long-reply": overhead.long_reply,
 }
-SUBJECTS = [SMOLLM2_LARGE, SMOLLM3, names.STARTER]
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=")
 parser.add_argument(

@@ -11,9 +11,12 @@ from typing import Any, Protocol
 
 import psutil
 
+from chatwin.models import names
 from chatwin.text import columns
+from dev.harness import SMOLLM2_LARGE, SMOLLM3
 
 SERVER = "llama-server"
+SUBJECTS = [SMOLLM2_LARGE, SMOLLM3, names.STARTER]
 
 
 @dataclass(frozen=True)

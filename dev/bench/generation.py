@@ -17,9 +17,8 @@ from dev.bench.contest import (
 from dev.bench.peers import servers
 
 _OURS, _PLAIN = "chatwin", "chatwin --no-speculate"
-# Flash attention takes a draft's tokens one at a time, so speculation does better without it.
-_NGRAMS = "-fa off --spec-type ngram-simple"
-_SHORT_NGRAMS = f"{_NGRAMS} --spec-ngram-simple-size-n 6 --spec-ngram-simple-size-m 15"
+# Its default sizes, 12 and 48, draft too late and too far for a CPU. 15 fills a batch of 16.
+_NGRAMS = "--spec-type ngram-simple --spec-ngram-simple-size-n 6 --spec-ngram-simple-size-m 15"
 
 
 def free(rules: Rules) -> None:
@@ -34,7 +33,7 @@ def free(rules: Rules) -> None:
 def edits(rules: Rules) -> None:
     """Greedy, so that the contenders give much the same replies."""
     kinds, messages = zip(*inputs.edits(3 * rules.scale), strict=True)
-    timings = _rounds(replace(rules, max_tokens=80), messages, _NGRAMS, _SHORT_NGRAMS)
+    timings = _rounds(replace(rules, max_tokens=80), messages, _NGRAMS, f"{_NGRAMS} -fa off")
     # A reply that repeats itself is fast for a worthless reason, so its round does not count.
     rounds = enumerate(zip(*timings.values(), strict=True))
     fair = [number for number, replies in rounds if not any(map(_loops, replies))]
