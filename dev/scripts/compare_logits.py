@@ -1,4 +1,4 @@
-"""Check the conversion against transformers: python scripts/compare_logits.py [OWNER/REPO]
+"""Compare logits with transformers: python -m dev.scripts.compare_logits [OWNER/REPO]
 
 Needs torch and transformers beside chatwin, which is why it is no part of the tests.
 """

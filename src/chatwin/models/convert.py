@@ -5,7 +5,6 @@ that were checked against their publisher's tokenizer are converted.
 """
 
 import json
-import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -46,7 +45,6 @@ _STORED_AS = {"BF16": np.uint16, "F16": np.float16, "F32": np.float32}
 def convert(folder: Path, target: Path, quant: str) -> None:
     check_quant(quant)
     config = read_config(folder, folder.name)
-    print(f"Converting to {target.name}", file=sys.stderr)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         for abandoned in target.parent.glob(f"{target.name}.*.part"):
