@@ -15,17 +15,18 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 
 import psutil
 
-from chatwin import memo
+from chatwin import memo, saved_chats
 from chatwin.errors import ChatwinError
 from chatwin.models import catalog
 from chatwin.options import Options
 from chatwin.store.chats import Chats
 from dev.harness import ROOT, SMALL_MODEL, environment
+from tests.faults import failing_decode, failing_disk, on_disk
 from tests.talk import Talk
 
 WORDS = ["my", "dog", "lake", "is", "blue", "café", "茶", "<|im_end|>", "what", "42", "\n"]
@@ -40,34 +41,53 @@ COMMANDS = [
 
 
 def digest(exchanges):
-    return memo.digest([(exchange.user, exchange.reply) for exchange in exchanges])
+    return memo.digest([(e.question.content, e.reply.text) for e in exchanges if not e.private])
 
 
 def live(model, seed):
-    chance, saved = random.Random(seed), None
-    with suppress(ChatwinError):
-        saved = Chats().read(None, Options(save=True))
-    talk = Talk(model, saved, ctx=512, max_tokens=4, save=True, recall=True, threads=None)
-    while True:
+    chance = random.Random(seed)
+    options = {"ctx": 512, "max_tokens": 4, "save": True, "recall": True, "threads": None}
+    talk = Talk(model, resume=bool(saved_chats()), **options)
+    for number in itertools.count():
         faulthandler.dump_traceback_later(120, exit=True)  # a hang becomes a crash
         message = " ".join(chance.choices(WORDS, k=chance.randint(1, 5))) + "?"
         line = chance.choice(COMMANDS) if chance.random() < 0.15 else message
-        pins = [n for n, exchange in enumerate(talk.chat.exchanges, 1) if exchange.pinned]
-        line = f"/unpin {pins[0]}" if len(pins) > 2 else line
-        sure = talk.chat.exchanges[: -1 if line in CHANGES_LAST else None]
+        line = f"/unpin {talk.pins[0]}" if len(talk.pins) > 2 else line
+        sure = [e for e in talk.exchanges[: -1 if line in CHANGES_LAST else None] if not e.private]
+        report = {"sure": len(sure), "digest": digest(sure), "is_turn": line == message}
+        print(json.dumps(report), flush=True)
+        if chance.random() < 0.03:
+            with_a_secret(talk, f"qzx{seed}x{number}", chance)
         began = time.perf_counter()
         if chance.random() < 0.1:
             talk.type(chance.choice([message, "an abandoned draft "]))
         if chance.random() < 0.05:
             polls = itertools.count(chance.randrange(6), -1)
             talk.stop_when = lambda: next(polls) <= 0  # noqa: B023
-        report = {"sure": len(sure), "digest": digest(sure), "is_turn": line == message}
-        print(json.dumps(report), flush=True)
-        with suppress(ChatwinError):
+        (fault,) = chance.choices([nullcontext, failing_decode, failing_disk], [94, 3, 3])
+        with fault(chance), suppress(ChatwinError):
             talk.do(line)
-            talk.check()
+        talk.configure()  # saving catches up
+        talk.prefill()
+        talk.check()
         memory = psutil.Process().memory_info().rss / 1e6
         print(json.dumps({"seconds": time.perf_counter() - began, "mb": memory}), flush=True)
+
+
+def with_a_secret(talk, secret, chance):
+    """Say it and take it back, after which no file may have it."""
+    steps = chance.choice(
+        [
+            [secret, "/undo"],
+            [secret, "/retry", "/edit Never mind.", "/undo"],
+            [secret, "/set save off", "/undo", "/set save on"],
+            ["/set save off", secret, "/set save on", "Go on.", "/undo", "/undo"],
+        ]
+    )
+    before = talk.exchanges
+    for line in steps:
+        talk.do(line)
+    assert talk.exchanges == before and not on_disk(secret), "what was taken back is on disk"
 
 
 def soak(model, turns, lives):

@@ -1,62 +1,83 @@
-"""Helpers for tests that talk to a conversation, in this process or in a real one."""
+"""Helpers for tests that talk to a session, in this process or in a real one."""
 
 import subprocess
+from contextlib import closing
 
-from chatwin import events
-from chatwin.chat.chat import Chat
-from chatwin.conversation import commands, read_ahead
-from chatwin.conversation.conversation import Conversation
-from chatwin.conversation.start import Start
+from chatwin import NoAnswer, Session, WindowFull, events
+from chatwin.chat.messages import Exchange, Message
 from chatwin.engine.shift import divergence
+from chatwin.frontends import commands, requests
+from chatwin.frontends.events import Full
 from chatwin.options import Options
+from chatwin.store.chats import Chats
 from dev.harness import CHATWIN
 
 
-class Talk(Conversation):
-    def __init__(self, model, saved=None, **options):
-        self.events = []
+class Talk(Session):
+    """A session that takes lines as a front end does, and lets a test look inside."""
+
+    def __init__(self, model, resume=False, **options):
+        self.events, self.exit_status = [], None
         self.stop_when = lambda: False
         defaults = {"ctx": 256, "max_tokens": 12, "seed": 1, "threads": 1, "recall": False}
-        chat = saved.chat if saved else Chat(Options(model=str(model), **defaults | options))
-        super().__init__(Start(chat, saved), self.events.append, lambda: self.stop_when())
+        super().__init__(
+            resume=resume,
+            on_event=self.events.append,
+            cancelled=lambda: self.stop_when(),
+            defaults={**defaults, "model": model, "save": None},
+            **options,
+        )
 
     def do(self, line):
-        """The events of one line, after which the window has been read."""
+        """The events of one line, after which the window has been prefilled."""
         mark = len(self.events)
-        if commands.is_command(line):
-            commands.request(line)(self)
-        else:
-            self.send(line)
-        self.stop_when = lambda: False
-        read_ahead.settle(self)
+        try:
+            run = commands.run if commands.is_command(line) else requests.send
+            for event in run(self, line):
+                self.events.append(event)
+        except NoAnswer as failure:  # random weights never close a thought
+            self.events.append(failure)
+        except WindowFull as full:
+            self.events.append(Full(full.ctx, full.advice))
+            self.exit_status = full.status
+        finally:
+            self.stop_when = lambda: False
+        self.prefill()
         return self.events[mark:]
 
-    def type(self, draft):
-        for _ in read_ahead.steps(self, draft, lambda text: True):
+    def prefill(self):
+        self._has_replied = True  # so that tests can count the tokens that this prefills too
+        super().prefill()
+
+    def type(self, text):
+        for _ in self.prefill_typed(text, lambda text: True):
             pass
 
-    @property
-    def cache(self):
-        return self.session.cache
+    window = property(lambda self: self._window)
+    chat = property(lambda self: self._window.chat)
+    slot = property(lambda self: self._window.slot)
+    cache = property(lambda self: self._window.cache)
+    prompter = property(lambda self: self._window.prompter)
+    last = property(lambda self: self.exchange())
 
     @property
     def held(self):
-        return self.session.prompter.tokenizer.decode(self.cache.tokens)
+        return self.prompter.tokenizer.decode(self.cache.tokens)
 
     def check(self):
         """What must hold between any two requests."""
-        session, tokens = self.session, self.cache.tokens
-        assert len(tokens) <= session.ctx
+        tokens = self.cache.tokens
+        assert len(tokens) <= self.slot.ctx
         assert self.cache.context.positions().stop == len(tokens)
-        history = session.prompter.history(self.chat.window)
+        history = self.prompter.history(self.chat.window)
         assert not self.cache.missing(history)
         assert len(tokens) - self.cache.size_for(history) < 24  # only the next message's header
 
     def distance_from_fresh_read(self):
         """The largest divergence from a new context with the same tokens, over a few more."""
-        engine, more = self.session.engine, list(range(100, 107))
-        tokens = self.cache.tokens[: engine.ctx - len(more)]
-        fresh = engine.settings.context(engine.engine.model, engine.ctx)
+        slot, more = self.slot, list(range(100, 107))
+        tokens = self.cache.tokens[: slot.ctx - len(more)]
+        fresh = slot.settings.context(slot.engine.model, slot.ctx)
         for start in range(0, len(tokens), fresh.batch):
             fresh.decode(tokens[start : start + fresh.batch])
         fresh.decode(more, all_logits=True)
@@ -66,6 +87,19 @@ class Talk(Conversation):
         distance = max(divergence(fresh.logits(n), ours.logits(n)) for n in range(len(more)))
         self.cache.sync(tokens)
         return distance
+
+
+def saved_chat(chat_id=None):
+    with closing(Chats()) as chats:
+        return chats.read(chat_id, Options()).chat
+
+
+def answered(question, reply="", reasoning="", **more):
+    return Exchange.of(question).answered(Message.assistant(reply, reasoning), **more)
+
+
+def said(chat):
+    return [(exchange.question.content, exchange.reply.text) for exchange in chat.exchanges]
 
 
 def of(kind, found):

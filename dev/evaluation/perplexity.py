@@ -5,11 +5,11 @@ from dataclasses import replace
 from itertools import cycle
 
 import numpy as np
-
-from chatwin.chat.chat import Chat, Exchange
 from chatwin.conversation import read_ahead
 from chatwin.conversation.conversation import Conversation
 from chatwin.conversation.start import Start
+
+from chatwin.chat.chat import Chat, Exchange
 from chatwin.llama.context import MAX_OUTPUTS
 from chatwin.options import Options
 from dev.bench import inputs

@@ -8,11 +8,9 @@ from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
 
-from chatwin import events
-from chatwin.chat.chat import Chat, Exchange
-from chatwin.conversation import read_ahead
-from chatwin.conversation.conversation import Conversation
-from chatwin.conversation.start import Start
+from chatwin import Session, events
+from chatwin.chat.chat import Chat
+from chatwin.chat.messages import Exchange
 from chatwin.options import Options
 from chatwin.search import recall
 from chatwin.search.passages import Passages
@@ -54,7 +52,7 @@ def buried(chosen: list[Fact]) -> list[tuple[str, str]]:
 def retrieval(tuning: bool) -> None:
     """Needs no model, so it is what the thresholds are tuned on."""
     chosen, index = facts(tuning), Passages()
-    said = tuple(Exchange(*exchange) for exchange in buried(chosen))
+    said = tuple(Exchange.of(*exchange) for exchange in buried(chosen))
 
     def look_up(message: str, *recent: Exchange, gone: tuple[Exchange, ...] = said) -> str:
         chat = Chat(Options(), exchanges=(*gone, *recent), start=len(gone))
@@ -68,7 +66,7 @@ def retrieval(tuning: bool) -> None:
     fired = [
         bool(passages)
         for first, second in unrelated
-        for passages in (look_up(first), look_up(second, Exchange(first, "Here it is.")))
+        for passages in (look_up(first), look_up(second, Exchange.of(first, "Here it is.")))
     ]
     print(f"Found {len(chosen) - len(missed)} of {len(chosen)} facts. Missed:")
     print(*(f"  {fact.kind}: {fact.question}" for fact in missed), sep="\n")
@@ -87,42 +85,41 @@ def retrieval(tuning: bool) -> None:
 
 def answers(rules: Rules, tuning: bool) -> None:
     chosen, heard = facts(tuning), []
-    options = Options(
-        model=str(rules.model), ctx=rules.ctx, temp=0, max_tokens=rules.max_tokens, save=False
+    session = Session(
+        model=rules.model, ctx=rules.ctx, temp=0, max_tokens=rules.max_tokens, on_event=heard.append
     )
-    conversation = Conversation(Start(Chat(options)), heard.append, lambda: False)
     for exchange in buried(chosen):
-        conversation.add(*exchange)
-    while conversation.status().used > rules.ctx - 300:  # room for the questions, with no slide
-        conversation.add(*_SMALL_TALK)
-    read_ahead.settle(conversation)
+        session.add(*exchange)
+    while session.status().used > rules.ctx - 300:  # room for the questions, with no slide
+        session.add(*_SMALL_TALK)
+    session.prefill()
     waits: dict[bool, list[float]] = {True: [], False: []}
 
     def ask(fact: Fact) -> bool:
         heard.clear()
-        conversation.send(fact.question)
+        session.send(fact.question)
         recalled = any(isinstance(event, events.Recalled) for event in heard)
-        waits[recalled].append(conversation.last_reply.wait_seconds)
-        return fact.is_in(conversation.undo().reply)
+        waits[recalled].append(session.last_reply.wait_seconds)
+        return fact.is_in(session.undo().reply.text)
 
     def ask_in_window(fact: Fact) -> bool:
         for statement in fact.statements:
-            conversation.add(statement, _ACKNOWLEDGEMENTS[0])
-        conversation.add(*_SMALL_TALK)
+            session.add(statement, _ACKNOWLEDGEMENTS[0])
+        session.add(*_SMALL_TALK)
         is_right = ask(fact)
         for _ in range(len(fact.statements) + 1):
-            conversation.undo()
+            session.undo()
         return is_right
 
     right = {"recall": list(filter(ask, chosen))}
-    conversation.configure({"recall": False})
+    session.configure(recall=False)
     right["--no-recall"] = list(filter(ask, chosen))
     quiet_wait = statistics.mean(waits[False])
     right["in the window"] = list(filter(ask_in_window, chosen))
     with closing(Ollama(rules, flash=True)) as ollama:
 
         def ask_ollama(fact: Fact) -> bool:
-            ollama.history[:] = [(e.user, e.reply) for e in conversation.chat.exchanges]
+            ollama.history[:] = [(e.question.text, e.reply.text) for e in session.exchanges]
             return fact.is_in(ollama.ask(fact.question).text)
 
         right["ollama"] = list(filter(ask_ollama, chosen))

@@ -1,7 +1,7 @@
 """Writes docs/reference.md from the definitions of the options and commands."""
 
 from chatwin.cli.parser import build_parser
-from chatwin.conversation.commands import COMMANDS
+from chatwin.frontends.commands import COMMANDS
 from chatwin.options import SPECS
 from dev.harness import ROOT
 

@@ -13,11 +13,30 @@ class UsageError(ChatwinError):
     status = 2
 
 
+class NoAnswer(ChatwinError):
+    """A reply ended before any answer. Its reasoning is kept, so that it can be continued."""
+
+
+class WindowFull(ChatwinError):
+    """Under `on_full="exit"`. What was said until then is kept."""
+
+    status = WINDOW_FULL
+
+    def __init__(self, ctx: int, advice: str) -> None:
+        super().__init__(f"The window of {ctx:,} tokens is full. {advice}")
+        self.ctx, self.advice = ctx, advice
+
+
 class Cancelled(ChatwinError):
     status = INTERRUPTED
 
     def __init__(self, message: str = "Interrupted.") -> None:
         super().__init__(message)
+
+
+def never() -> bool:
+    """The `cancelled` callback of a wait that nobody cancels."""
+    return False
 
 
 def did_you_mean(word: str, known: Iterable[str], *, most: int = 1, cutoff: float = 0.6) -> str:

@@ -1,44 +1,30 @@
-"""Everything that a front end can be told. A request's last event is `Ready` or `Ended`."""
+"""What a session tells its caller: the pieces of a reply, notices, and reports on the window."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from chatwin.chat.chat import Exchange, Stop
+from chatwin.chat.messages import Stop
 from chatwin.options import Options
 
 
 @dataclass(frozen=True)
-class Ready:
-    ctx: int
-    used: int
-    role_tokens: int
-    slide: Literal["shift", "reread"]
-    chat: str
-    model: str
-    threads: int
-    backend: str
-    options: Options
-
-
-@dataclass(frozen=True)
-class Ended:
-    status: int
-
-
-@dataclass(frozen=True)
 class Text:
+    """A piece of the answer."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class Thinking:
+    """A piece of the reasoning."""
+
     text: str
 
 
 @dataclass(frozen=True)
-class TakenUp:
-    """The text to come goes on from this, the start of a reply that was cut short."""
+class Continued:
+    """The text to come goes on from this, the start of an answer that was cut short."""
 
     text: str
 
@@ -54,18 +40,16 @@ class Dropped:
 
 
 @dataclass(frozen=True)
-class Full:
-    ctx: int
-    advice: str
-
-
-@dataclass(frozen=True)
 class Recalled:
+    """These passages were brought back for the model to see with the message."""
+
     texts: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Reply:
+    """A reply is over. The `read_` figures are those of its prefill."""
+
     text: str
     stop: Stop
     read_tokens: int
@@ -75,16 +59,38 @@ class Reply:
     read_seconds: float
     write_seconds: float
 
-    @property
-    def figures(self) -> str:
-        def rate(tokens: int, seconds: float) -> str:
-            return f" at {tokens / seconds:,.1f}/s" if tokens > 0 and seconds > 0 else ""
 
-        return (
-            f"Waited {self.wait_seconds:.2f} s. Reused {self.reused_tokens:,} tokens, "
-            f"read {self.read_tokens:,}{rate(self.read_tokens, self.read_seconds)}, "
-            f"wrote {self.reply_tokens:,}{rate(self.reply_tokens - 1, self.write_seconds)}."
-        )
+@dataclass(frozen=True)
+class Info:
+    """A notice in words, such as that the chat cannot be saved."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a long wait has come. A total of 0 ends it."""
+
+    done: int
+    total: int
+    activity: str = "Reading"
+
+
+Event = Text | Thinking | Continued | Dropped | Recalled | Reply | Info | Progress
+Notify = Callable[[Event], None]
+
+
+@dataclass(frozen=True)
+class Status:
+    ctx: int
+    used: int
+    role_tokens: int  # those of the system prompt
+    slide: Literal["shift", "reread"]
+    chat: str
+    model: str
+    threads: int
+    backend: str
+    options: Options
 
 
 @dataclass(frozen=True)
@@ -100,6 +106,8 @@ class Share:
 
 @dataclass(frozen=True)
 class Context:
+    """What the window holds. `text` is the tokens in the KV cache, special ones spelt out."""
+
     text: str
     ctx: int
     role_tokens: int
@@ -107,68 +115,3 @@ class Context:
     left: int
     slide: str
     on_full: str
-
-
-@dataclass(frozen=True)
-class Info:
-    text: str
-
-
-@dataclass(frozen=True)
-class Error:
-    message: str
-
-
-@dataclass(frozen=True)
-class Progress:
-    done: int
-    total: int
-
-
-@dataclass(frozen=True)
-class Reopened:
-    chat: str
-    length: int
-    latest: tuple[Exchange, ...]
-
-
-@dataclass(frozen=True)
-class Returned:
-    """A message goes back to the editor."""
-
-    text: str
-    replaces_last: bool = False
-
-
-@dataclass(frozen=True)
-class Copied:
-    """Text for the clipboard."""
-
-    text: str
-
-
-@dataclass(frozen=True)
-class Drafted:
-    tokens: int
-
-
-Event = (
-    Ready
-    | Ended
-    | Text
-    | Thinking
-    | TakenUp
-    | Dropped
-    | Full
-    | Recalled
-    | Reply
-    | Context
-    | Info
-    | Error
-    | Progress
-    | Reopened
-    | Returned
-    | Copied
-    | Drafted
-)
-Emit = Callable[[Event], None]

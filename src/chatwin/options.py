@@ -1,7 +1,9 @@
-"""The lasting options, each defined once for the command line, config.toml, /set and the docs."""
+"""The options, each defined once for Python, the command line, config.toml, /set and the docs."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
+from pathlib import Path, PurePath
 from typing import Any
 
 from chatwin import files, paths
@@ -9,6 +11,8 @@ from chatwin.errors import ChatwinError, UsageError, did_you_mean
 
 DEFAULT_CTX = 4096
 _MOST_TOKENS = 2**24
+
+Tell = Callable[[str], None]  # gets a notice about a file that an option names
 
 
 @dataclass(frozen=True)
@@ -74,7 +78,7 @@ class Options:
     system: str | None = _option(
         None,
         Kind("TEXT", "text", files.require_unicode),
-        "the role (default: the template's own, if any)",
+        "the system prompt (default: the template's own, if any)",
     )
     ctx: int | None = _option(
         None,
@@ -114,9 +118,9 @@ class Options:
         None, _within(int, 1, 512), "CPU threads (default: the usable physical cores)"
     )
     batch: int | None = _option(
-        None, _within(int, 1, 8192), "tokens read in one decode (default: tuned)"
+        None, _within(int, 1, 8192), "tokens prefilled in one decode (default: tuned)"
     )
-    blas: str = _option("auto", _AUTO, "read prompts through OpenBLAS")
+    blas: str = _option("auto", _AUTO, "prefill through OpenBLAS")
     flash_attn: str = _option("auto", _AUTO, "flash attention")
     cache_type: str = _option(
         "f16", _one_of("f16", "q8_0"), "the precision of the KV cache; q8_0 takes half the memory"
@@ -129,8 +133,8 @@ class Options:
         "on", _one_of("on", "off", "hide"), "reasoning: shown dimmed, turned off, or folded away"
     )
     recall: bool = _option(True, SWITCH, "bring back passages that have left the window")
-    read_ahead: bool = _option(True, SWITCH, "read while you type")
-    speculate: bool = _option(True, SWITCH, "write faster where a reply repeats the window")
+    read_ahead: bool = _option(True, SWITCH, "prefill while you type")
+    speculate: bool = _option(True, SWITCH, "generate faster where a reply repeats the window")
     save: bool | None = _option(
         None,
         SWITCH,
@@ -184,10 +188,21 @@ def _as_flag(name: str) -> str:
     return name.removeprefix("--").replace("_", "-")
 
 
-def parse_setting(name: str, text: str) -> dict[str, Any]:
+def _silent(notice: str) -> None:
+    pass
+
+
+def _read(path: Path, tell: Tell) -> str:
+    decoded = files.read(path)
+    if decoded.notice:
+        tell(decoded.notice)
+    return decoded.text
+
+
+def parse_setting(name: str, text: str, tell: Tell = _silent) -> dict[str, Any]:
     """The change to Options that a name and value ask for, spelled as on the command line."""
     if _as_flag(name) == "system-file":
-        return {"system": files.read_text(paths.expand(text)).strip()}
+        return {"system": _read(paths.expand(text), tell).strip()}
     negations = {f"no-{spec.name}": spec for spec in SPECS.values() if spec.kind is SWITCH}
     if negated := negations.get(_as_flag(name)):
         return {negated.key: not negated.parse(text)}
@@ -196,13 +211,35 @@ def parse_setting(name: str, text: str) -> dict[str, Any]:
     return {spec.key: None if back_to_default else spec.parse(text)}
 
 
+def checked(values: Mapping[str, object], tell: Tell = _silent) -> dict[str, Any]:
+    """The change to Options that Python values ask for. None stands for the default."""
+    settings: dict[str, Any] = {}
+    for name, value in values.items():
+        if value is None:
+            settings[spec_named(name).key] = spec_named(name).default
+        elif isinstance(value, str | int | float | PurePath):
+            settings |= parse_setting(name, spell(value), tell)
+        else:
+            raise UsageError(f"{name} must be a single value.")
+    return settings
+
+
+def known_settings(values: Mapping[str, object]) -> dict[str, Any]:
+    """Leaves out the names and values that only another release of chatwin has."""
+    settings: dict[str, Any] = {}
+    for name, value in values.items():
+        with suppress(ChatwinError):
+            settings |= checked({name: value})
+    return settings
+
+
 def spell(value: object) -> str:
     if isinstance(value, bool):
         return "on" if value else "off"
     return "auto" if value is None else str(value)
 
 
-def read_config() -> Mapping[str, Any]:
+def read_config(tell: Tell = _silent) -> Mapping[str, Any]:
     path = paths.config_file()
     if not path.is_file():
         return {}
@@ -210,12 +247,10 @@ def read_config() -> Mapping[str, Any]:
 
     settings: dict[str, Any] = {}
     try:
-        for name, value in tomllib.loads(files.read_text(path)).items():
-            if isinstance(value, dict | list):
-                raise UsageError(f"{name} must be a single value, outside any table.")
+        for name, value in tomllib.loads(_read(path, tell)).items():
             if _as_flag(name) in ("template", "system-file"):
                 value = path.parent / paths.expand(str(value))
-            settings |= parse_setting(name, spell(value))
+            settings |= checked({name: value}, tell)
     except (tomllib.TOMLDecodeError, ChatwinError) as error:
         raise UsageError(f"{path}: {error}") from error
     return settings

@@ -4,10 +4,10 @@ import shutil
 
 import pytest
 
-from chatwin import events
-from chatwin.conversation import commands
+from chatwin import Message, events
 from chatwin.engine.tuning import hardware
 from chatwin.errors import ChatwinError
+from chatwin.frontends.events import Copied, Returned
 from chatwin.llama import library
 from dev.harness import models
 from tests.talk import Talk, of, reply_in
@@ -40,7 +40,7 @@ def test_an_interrupted_retry_keeps_the_old_reply(tiny):
 def test_undo_after_a_slide_leaves_out_what_had_left(tiny):
     talk = Talk(tiny, slide_by="50")
     fill(talk)
-    start, undone = talk.chat.start, talk.last.user
+    start, undone = talk.chat.start, talk.last.question.content
     talk.do("/undo")
     talk.check()
     assert talk.chat.start == start and undone not in talk.held
@@ -49,9 +49,9 @@ def test_undo_after_a_slide_leaves_out_what_had_left(tiny):
 def test_edit_replaces_the_last_exchange(tiny):
     talk = Talk(tiny)
     talk.do("Helo.")
-    assert of(events.Returned, talk.do("/edit")) == [events.Returned("Helo.", replaces_last=True)]
+    assert of(Returned, talk.do("/edit")) == [Returned(Message.user("Helo."), replaces_last=True)]
     talk.do("/edit Hello.")
-    assert [exchange.user for exchange in talk.chat.exchanges] == ["Hello."]
+    assert [exchange.question.content for exchange in talk.chat.exchanges] == ["Hello."]
 
 
 def test_continue_writes_what_an_uncut_reply_would_have(tiny):
@@ -63,9 +63,9 @@ def test_continue_writes_what_an_uncut_reply_would_have(tiny):
 def test_clear_leaves_no_trace_of_shifted_text(tiny):
     talk = Talk(tiny, slide_by="50")
     fill(talk)
-    first_kept = talk.chat.window.exchanges[0].user
+    first_kept = talk.chat.window.exchanges[0].question.content
     talk.do("/set read-ahead off")
-    commands.request("/clear")(talk)
+    talk.clear()
     talk.do(first_kept)
     assert talk.distance_from_fresh_read() < 1e-3
 
@@ -128,13 +128,16 @@ def test_a_file_goes_before_the_next_message(tiny, tmp_path, monkeypatch, typed)
     talk.do("Why?")
     talk.do("And?")
     first, second = talk.chat.exchanges
-    assert (first.user, second.user) == ("my notes.txt:\n````\none\n```\n````\n\nWhy?", "And?")
+    assert (first.question.content, second.question.content) == (
+        "~/my notes.txt:\n````\none\n```\n````\n\nWhy?",
+        "And?",
+    )
 
 
 def test_a_file_that_cannot_be_sent_is_refused_at_once(tiny, tmp_path):
     (tmp_path / "big.txt").write_text("word " * 500_000)
     talk = Talk(tiny)
-    for name, cause in [("big.txt", "about 2,5"), (".", "Is a directory"), ("no", "No such file")]:
+    for name, cause in [("big.txt", "about 2,5"), (".", "is a folder"), ("no", "No such file")]:
         with pytest.raises(ChatwinError, match=cause):
             talk.do(f"/file {name}")
 
@@ -142,9 +145,9 @@ def test_a_file_that_cannot_be_sent_is_refused_at_once(tiny, tmp_path):
 def test_copy_takes_the_reply_or_a_code_block(tiny):
     talk, reply = Talk(tiny), "A:\n```\none\n```\n1. B:\n   ```py\n     two\n   ```"
     talk.add("Q", reply)
-    assert of(events.Copied, talk.do("/copy") + talk.do("/copy 2")) == [
-        events.Copied(reply),
-        events.Copied("  two\n"),
+    assert of(Copied, talk.do("/copy") + talk.do("/copy 2")) == [
+        Copied(reply),
+        Copied("  two\n"),
     ]
     with pytest.raises(ChatwinError, match="has 2 code blocks"):
         talk.do("/copy 3")
@@ -193,7 +196,7 @@ def test_pins_stay_until_let_go(tiny, policy):
 def test_sampling_advice_is_honoured_unless_overruled(tmp_path):
     advice = {"general.sampling.temp": 0.25, "general.sampling.top_k": 7}
     talk = Talk(models.tiny(tmp_path / "m.gguf", extra=advice), top_k=3)
-    sampling = talk.session.engine.engine.sampling(talk.chat.options)
+    sampling = talk.slot.engine.sampling(talk.chat.options)
     assert (sampling.temp, sampling.top_k, sampling.top_p) == (0.25, 3, 0.95)
 
 

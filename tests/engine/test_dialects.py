@@ -5,16 +5,18 @@ from functools import cache
 
 import pytest
 
-from chatwin.chat.chat import Exchange, Window
+from chatwin.chat.chat import Window
+from chatwin.chat.messages import Exchange
 from chatwin.generation.reply import ReplyInProgress
 from chatwin.llama.model import Model
 from chatwin.prompt.prompter import Prompter
 from chatwin.prompt.reasoning import Part
 from chatwin.prompt.sandbox import Sandbox, TemplateError
 from tests.conftest import template_folder
+from tests.talk import answered
 
 NAMES = sorted(p.stem for p in template_folder().glob("*.jinja") if "firefunction" not in p.stem)
-WINDOW, ASKED = Window(None, datetime(2024, 2, 29)), Exchange("Why?")
+WINDOW, ASKED = Window(None, datetime(2024, 2, 29)), Exchange.of("Why?")
 THOUGHT, ANSWER = "Is a < b?\n\nSo é.", "Yes: a[0] <b."
 SMOL, GRANITE = "HuggingFaceTB-SmolLM3-3B", "ibm-granite-granite-3.3-2B-Instruct"
 
@@ -66,7 +68,7 @@ def generated(name, prompter, sandbox):
         return GENERATED[name].format(THOUGHT, ANSWER)
     reply = {"role": "assistant", "content": ANSWER}
     reply |= {"reasoning_content": THOUGHT, "thinking": THOUGHT}
-    chat = {"messages": [{"role": "user", "content": ASKED.user}, reply], "enable_thinking": True}
+    chat = {"messages": [{"role": "user", "content": "Why?"}, reply], "enable_thinking": True}
     try:
         text = sandbox.render(
             source_of(name), WINDOW.date, chat | {"bos_token": "", "eos_token": ""}
@@ -75,7 +77,7 @@ def generated(name, prompter, sandbox):
         return None
     if THOUGHT not in text:
         return None
-    header, text = (t.partition(ASKED.user)[2].rstrip() for t in (prompt_of(prompter), text))
+    header, text = (t.partition("Why?")[2].rstrip() for t in (prompt_of(prompter), text))
     text = text.replace("▁", " ")  # as SentencePiece decodes it
     assert text.startswith(header)
     end = next((end for end in ENDS if text.endswith(end)), "")
@@ -106,7 +108,7 @@ def test_a_reply_splits_into_its_reasoning_and_its_answer(name, prompter, sandbo
     plain = ended(
         say(resumed(ours), ours, ours.splitter(WINDOW, ASKED).to_answer(reasoned=False) + ANSWER)
     )
-    assert (plain.thinking, plain.reply) == ("", ANSWER)
+    assert (plain.reply.reasoning, plain.reply.text) == ("", ANSWER)
     text = generated(name, ours, sandbox) or ""
     for cut in range(len(text)):
         splitter = ours.splitter(WINDOW, ASKED)
@@ -153,13 +155,13 @@ def test_a_model_that_always_reasons_is_asked_to_be_brief(prompter, name):
 def test_granite_is_not_told_to_think_and_may_answer_in_xml(prompter):
     granite, xml = prompter(GRANITE), "<response>ok</response>"
     assert "<think>" not in prompt_of(granite)
-    assert ended(say(resumed(granite), granite, xml)).reply == xml
+    assert ended(say(resumed(granite), granite, xml)).reply.text == xml
 
 
 @pytest.mark.parametrize("think", [True, False])
 def test_smollm3_renders_an_answer_as_it_was_generated(prompter, think):
     smol = prompter(SMOL, think)
-    later = Window(None, WINDOW.date, (Exchange(ASKED.user, ANSWER),))
+    later = Window(None, WINDOW.date, (answered("Why?", ANSWER),))
     assert smol.tokenizer.decode(smol.history(later)) == prompt_of(smol) + ANSWER + "<|im_end|>\n"
 
 
@@ -182,15 +184,15 @@ def test_a_reply_stopped_at_any_token_resumes_with_all_its_text_once(name, promp
         saved = ended(say(resumed(ours), ours, text[:cut]), "interrupted")
         reply = resumed(ours, saved)
         so_far = ours.tokenizer.decode(reply.tokens)
-        kept = saved.reply or saved.thinking
+        kept = saved.reply.text or saved.reply.reasoning
         # A model goes on from the tokens that it is given, so it repeats any half of a tag.
         assert so_far.endswith(kept) and "".join(so_far.split()).startswith(
             "".join(text[: text.index(THOUGHT)].split())[: len(kept)]
         )
-        whole = ANSWER if saved.reply and cut > text.index(ANSWER) else THOUGHT
+        whole = ANSWER if saved.reply.text and cut > text.index(ANSWER) else THOUGHT
         position = text.index(whole) + len(kept) if whole.startswith(kept) and kept else len(kept)
         done = ended(say(reply, ours, text[position:]))
-        assert (done.thinking, done.reply) == (THOUGHT, ANSWER), text[:cut]
+        assert (done.reply.reasoning, done.reply.text) == (THOUGHT, ANSWER), text[:cut]
 
 
 @pytest.mark.parametrize("name", FORMS)
@@ -206,23 +208,23 @@ def test_reasoning_that_slid_is_still_open_and_can_be_closed(name, prompter, san
         assert not reply.add(token)
     assert not reply.is_reasoning and not reply.has_answer
     done = ended(say(reply, ours, ANSWER))
-    assert reply.has_answer and (done.thinking, done.reply) == ("ab" * 100, ANSWER)
+    assert reply.has_answer and (done.reply.reasoning, done.reply.text) == ("ab" * 100, ANSWER)
 
 
 def test_reasoning_that_outgrew_the_window_resumes_from_its_end(prompter):
     smol, thought = prompter(SMOL), "".join(f"{n}," for n in range(500))
-    reply = resumed(smol, Exchange(ASKED.user, thinking=thought, stop="interrupted"))
+    reply = resumed(smol, answered("Why?", reasoning=thought, stop="interrupted"))
     reply.fit_reasoning(200)
     assert smol.tokenizer.decode(reply.tokens) == "<think>\n" + thought[-92:]
-    assert ended(reply).thinking == thought
+    assert ended(reply).reply.reasoning == thought
 
 
 def test_an_answer_that_slid_up_to_a_tag_resumes_as_an_answer(prompter):
     smol = prompter(SMOL)
-    reply = resumed(smol, Exchange(ASKED.user, "Use <think> or", cut=4))
-    assert ended(say(reply, smol, " not.")).reply == "Use <think> or not."
+    reply = resumed(smol, answered("Why?", "Use <think> or", cut=4))
+    assert ended(say(reply, smol, " not.")).reply.text == "Use <think> or not."
 
 
 def test_an_answer_of_one_token_may_look_like_the_start_of_a_tag(prompter):
     smol = prompter(SMOL)
-    assert ended(say(resumed(smol), smol, "<"), "max_tokens").reply == "<"
+    assert ended(say(resumed(smol), smol, "<"), "max_tokens").reply.text == "<"

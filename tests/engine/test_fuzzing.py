@@ -2,23 +2,26 @@
 
 import io
 import json
+from contextlib import suppress
 
+import pytest
 import xxhash
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from chatwin import files, paths
-from chatwin.conversation import commands
 from chatwin.errors import ChatwinError
+from chatwin.frontends import commands
+from chatwin.models import catalog
 from chatwin.options import SPECS
 from chatwin.store import snapshots
 from tests.talk import Talk
 
 sharing_a_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 
-# Left out: what would reach the network, or outside the test's own folder.
-NAMES = [name for command in commands.COMMANDS for name in command.names if name != "/model"]
-SETTINGS = [name for name in SPECS if name not in ("model", "threads", "verbose")]
+NAMES = [name for command in commands.COMMANDS for name in command.names]
+SETTINGS = [*SPECS, "system-file"]
+# With no slash in it, a value reaches neither the network nor another folder.
 odd = (
     st.sampled_from(
         [
@@ -52,6 +55,7 @@ lines = st.one_of(
 @settings(sharing_a_folder, max_examples=30)
 @given(st.lists(lines, min_size=25, max_size=25))
 def test_a_command_works_or_changes_nothing(tiny, typed):
+    catalog.remember(str(tiny))  # what `auto` stands for
     talk = Talk(tiny, max_tokens=3, save=True)
     for line in typed:
         before = talk.chat
@@ -98,3 +102,13 @@ def test_lines_are_the_same_however_they_arrive(text, size):
     data = text.encode()
     chunks = [data[start : start + size] for start in range(0, len(data), size)]
     assert list(files.read_lines(io.BufferedReader(Trickle(chunks)))) == list(io.BytesIO(data))
+
+
+@pytest.mark.parametrize("value", ["auto", '""', "0", "on"])
+def test_every_setting_takes_or_refuses_the_usual_values(tiny, value):
+    catalog.remember(str(tiny))
+    talk = Talk(tiny, max_tokens=1)
+    for name in SETTINGS:
+        with suppress(ChatwinError):
+            talk.do(f"/set {name} {value}")
+    assert talk.send("Hello.").text

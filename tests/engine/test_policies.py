@@ -7,6 +7,7 @@ import pytest
 
 from chatwin import events
 from chatwin.errors import ChatwinError
+from chatwin.frontends.events import Full, Returned
 from tests.talk import Talk, of, reply_in
 
 ROLE = "Be brief."
@@ -15,7 +16,10 @@ ROLE = "Be brief."
 def expected_text(chat):
     turns = [("system", chat.options.system)]
     for exchange in chat.window.exchanges:
-        turns += [("user", exchange.user), ("assistant", exchange.reply[exchange.cut :])]
+        turns += [
+            ("user", exchange.question.content),
+            ("assistant", exchange.reply.text[exchange.cut :]),
+        ]
     rendered = "".join(f"<|im_start|>{who}\n{text}<|im_end|>\n" for who, text in turns)
     return f"<s>{rendered}<|im_start|>user\n"
 
@@ -44,7 +48,7 @@ def test_random_chats_keep_the_invariants(tiny_of, kind, policy, seed):
             assert talk.chat == before
             continue
         if talk.exit_status:
-            assert policy == "exit" and talk.chat.start == 0 and of(events.Full, found)
+            assert policy == "exit" and talk.chat.start == 0 and of(Full, found)
             return
         talk.check()
         assert talk.held == expected_text(talk.chat)[: len(talk.held)]
@@ -58,7 +62,7 @@ def test_random_chats_keep_the_invariants(tiny_of, kind, policy, seed):
 @pytest.mark.parametrize("policy", ["slide", "reset", "exit"])
 def test_sixty_turns_on_the_real_model(smol, policy):
     talk = Talk(smol, system=ROLE, on_full=policy, ctx=512, batch=512, threads=None, max_tokens=5)
-    count = talk.session.prompter.tokenizer.count
+    count = talk.prompter.tokenizer.count
     for turn in range(60):
         message = f"What is {turn} plus one?"
         found = talk.do(message)
@@ -81,7 +85,7 @@ def test_sixty_turns_on_the_real_model(smol, policy):
 
 def long_winded(model, **options):
     talk = Talk(model, system=ROLE, max_tokens=700, **options)
-    talk.session.engine.engine.model.suppressed.append(talk.session.engine.engine.model.eos)
+    talk.slot.engine.model.suppressed.append(talk.slot.engine.model.eos)
     talk.add("Earlier?", "Yes.")
     return talk, reply_in(found := talk.do("Go on and on.")), found
 
@@ -109,11 +113,11 @@ def test_a_message_too_large_is_refused_with_the_ctx_that_holds_it(tiny):
         talk.do("x" * 600)
     assert not talk.chat.exchanges and not talk.chat.unanswered
     talk.do("/set ctx 768")
-    assert talk.do("x" * 600) and talk.chat.exchanges[0].user == "x" * 600
+    assert talk.do("x" * 600) and talk.chat.exchanges[0].question.content == "x" * 600
 
 
 def test_a_role_that_leaves_no_room_is_refused(tiny):
-    with pytest.raises(ChatwinError, match=r"role is 2\d\d tokens, which leaves no room"):
+    with pytest.raises(ChatwinError, match=r"system prompt is 2\d\d tokens, which leaves no room"):
         Talk(tiny, system="x" * 230)
 
 
@@ -122,7 +126,7 @@ def test_a_given_reply_longer_than_the_window_keeps_its_tail(tiny):
     talk.add("Q", "a" * 900 + "END")
     talk.do("/context")
     talk.check()
-    assert "aEND<|im_end|>" in talk.held and len(talk.last.reply) == 903
+    assert "aEND<|im_end|>" in talk.held and len(talk.last.reply.text) == 903
 
 
 @pytest.mark.parametrize("reply", ["a" * 900, "a" * 99_000, " " * 99_000], ids=len)
@@ -142,7 +146,7 @@ def test_an_interrupted_read_keeps_the_chat(tiny_of, kind, polls):
     talk.stop_when = lambda: next(countdown) <= 0
     found = talk.do("long" * 200)
     assert reply_in(found).stop == "interrupted"
-    assert [event.text for event in of(events.Returned, found)] == [talk.chat.unanswered]
+    assert [event.message for event in of(Returned, found)] == [talk.unanswered]
     assert len(talk.chat.exchanges) == 1
     talk.check()
     assert talk.distance_from_fresh_read() < 1e-3

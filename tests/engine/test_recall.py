@@ -2,7 +2,8 @@ import pytest
 
 from chatwin import events
 from chatwin.chat import transcript
-from chatwin.chat.chat import Chat, Exchange
+from chatwin.chat.chat import Chat
+from chatwin.chat.messages import Exchange
 from chatwin.options import Options
 from chatwin.search import recall
 from chatwin.search.passages import Passages
@@ -13,7 +14,7 @@ DOG = "My dog is called Biscuit."
 
 
 def recalled(message, gone, visible=()):
-    said = tuple(Exchange(text, "I see.") for text in (*gone, *FILLER, *visible))
+    said = tuple(Exchange.of(text, "I see.") for text in (*gone, *FILLER, *visible))
     chat = Chat(Options(), exchanges=said, start=len(said) - len(visible))
     return recall.look_up(Passages(), chat, message, 400, len)
 

@@ -1,13 +1,15 @@
 import os
 import random
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
 from chatwin import events, paths
-from chatwin.conversation import keeping, read_ahead
 from chatwin.llama.context import Context
+from chatwin.store import snapshots as store
 from chatwin.store.chats import Chats
+from chatwin.window import manager
 from dev.harness import models
 from tests.talk import Talk, of, reply_in
 
@@ -16,17 +18,22 @@ def snapshots(kind=""):
     return sorted((paths.cache() / "snapshots").glob(f"{kind}*"))
 
 
+def left(talk):
+    chat = talk.chat
+    talk.close()
+    return SimpleNamespace(chat=chat)
+
+
 def left_chat(model, turns=3, **options):
     talk = Talk(model, **{"ctx": 400, "save": True} | options)
     for n in range(turns):
         talk.do(f"Question {n}?")
-    talk.leave()
-    return talk
+    return left(talk)
 
 
 def resumed(talk):
-    again = Talk(None, saved=Chats().read(talk.chat.id, talk.chat.options))
-    read_ahead.settle(again)
+    again = Talk(None, resume=talk.chat.id, save=True)
+    again.prefill()
     return again
 
 
@@ -42,7 +49,7 @@ def test_a_resumed_chat_is_not_read_again(tiny_of, kind):
 
 @pytest.mark.parametrize("save", [True, None])
 def test_a_role_is_read_once_for_all_chats(tiny, monkeypatch, save):
-    monkeypatch.setattr(keeping, "_LONG_ROLE", 0)
+    monkeypatch.setattr(manager, "_LONG_PREFILL", 0)
     reads = [
         reply_in(Talk(tiny, system="r" * 150, save=save).do("Hi.")).read_tokens for _ in range(2)
     ]
@@ -57,7 +64,7 @@ def test_a_snapshot_right_after_a_slide(tmp_path, flushes):
     assert talk.cache._pending_from is not None
     if not flushes:  # the control saves new positions with old keys
         talk.cache._pending_from = None
-    talk.leave()
+    talk = left(talk)
     again = resumed(talk)
     assert again.cache.tokens_read < 12
     assert (again.distance_from_fresh_read() < 1e-3) is flushes
@@ -71,7 +78,7 @@ def test_a_damaged_snapshot_is_read_again_from_the_text(tiny, monkeypatch):
     whole = path.read_bytes()
     places = [0, 5, 16, 30, 200, len(whole) - 1, *chance.sample(range(len(whole)), 3)]
     flipped = [whole[:n] + bytes([whole[n] ^ 1 << n % 8]) + whole[n + 1 :] for n in places]
-    monkeypatch.setattr(keeping, "keep_role", lambda *_: None)
+    monkeypatch.setattr(store, "save", lambda *_: None)
     monkeypatch.delattr(Context, "load")  # none may get as far as llama.cpp
     for damaged in [*flipped, *(whole[:n] for n in places[::2])]:
         path.write_bytes(damaged)
@@ -102,7 +109,7 @@ def test_the_least_recently_used_go_first(tiny):
 
 
 def test_a_one_shot_call_leaves_nothing_of_a_short_role(tiny, monkeypatch):
-    monkeypatch.setattr(keeping, "_LONG_ROLE", 60)
+    monkeypatch.setattr(manager, "_LONG_PREFILL", 60)
     Talk(tiny, save=None, system="A secret role.").do("Hi.")
     assert not snapshots()
 
@@ -125,7 +132,7 @@ def test_everything_saved_is_private_and_delete_leaves_no_trace(tiny, home):
     kept.do("Keep zebracorn.")  # stays open, as another process would
     talk = Talk(tiny, save=True, system="Role quokkafish.")
     talk.do("Tell nobody of xylophonist.")
-    talk.leave()
+    talk = left(talk)
 
     def files():
         return [path for path in home.rglob("*") if path.is_file()]

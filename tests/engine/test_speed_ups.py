@@ -6,17 +6,15 @@ from queue import SimpleQueue
 import pytest
 
 from chatwin import events
-from chatwin.chat.chat import Chat, Exchange
-from chatwin.conversation import read_ahead
-from chatwin.conversation.start import Start
-from chatwin.conversation.worker import Worker
+from chatwin.chat.messages import Exchange
 from chatwin.engine.shift import divergence
+from chatwin.frontends.worker import Worker
 from chatwin.generation.speculation import Drafter
 from chatwin.llama.context import Context
 from chatwin.llama.library import api
 from chatwin.llama.model import Model
 from chatwin.llama.sampler import Sampler, Sampling
-from chatwin.options import Options
+from chatwin.window import read_ahead
 from dev.harness import models
 from tests.talk import Talk, of, reply_in
 
@@ -42,7 +40,7 @@ def test_enter_has_nothing_left_to_read(tiny, decodes):
     decodes.clear()
     ahead.send("What is it?")
     assert decodes == []
-    assert ahead.last.reply == reply_in(plain.do("What is it?")).text
+    assert ahead.last.reply.text == reply_in(plain.do("What is it?")).text
 
 
 @pytest.mark.parametrize(
@@ -56,10 +54,10 @@ def test_enter_has_nothing_left_to_read(tiny, decodes):
     ],
 )
 def test_enter_stops_a_step_only_if_it_is_of_no_use(tiny_of, monkeypatch, kind, line, is_finished):
-    options = Options(model=str(tiny_of(kind)), max_tokens=1, threads=1)
+    options = {"model": tiny_of(kind), "max_tokens": 1, "threads": 1}
     finished, decode = SimpleQueue(), Context.decode
-    with closing(Worker(Start(Chat(options)))) as worker:
-        list(worker.events())
+    with closing(Worker(options)) as worker:
+        worker.follow(print)
 
         def enter_during(context, tokens, **options):
             if len(tokens) < 32:
@@ -70,9 +68,9 @@ def test_enter_stops_a_step_only_if_it_is_of_no_use(tiny_of, monkeypatch, kind, 
             return result
 
         monkeypatch.setattr(Context, "decode", enter_during)
-        worker.draft(DRAFT)
+        worker.typed(DRAFT)
         assert finished.get(timeout=60) is is_finished
-        assert not of(events.Error, list(worker.events()))
+        assert not worker.follow(print).failed
 
 
 def test_a_slow_model_still_reads_ahead_in_batches_that_pay(tiny, decodes, monkeypatch):
@@ -88,7 +86,7 @@ def test_a_token_read_ahead_counts_as_read_and_not_as_reused(tiny):
     talk = Talk(tiny, max_tokens=1, slide_by="60")
     for number in range(12):
         talk.type(message := f"Question {number}?")
-        prompt = talk.session.prompter.prompt(talk.chat.window, Exchange(message))
+        prompt = talk.prompter.prompt(talk.chat.window, Exchange.of(message))
         reply = reply_in(talk.do(message))
         assert reply.reused_tokens + reply.read_tokens == len(prompt) and reply.read_tokens < 50
     assert of(events.Dropped, talk.events)

@@ -1,20 +1,26 @@
+import os
 import shutil
 import sqlite3
 from contextlib import closing
 from datetime import datetime
+from itertools import count
+from operator import methodcaller
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from chatwin import events
-from chatwin.chat.chat import Chat, Exchange
+from chatwin.chat import transcript
+from chatwin.chat.chat import Chat
+from chatwin.chat.messages import Exchange, File, Message, Passage
 from chatwin.errors import ChatwinError
 from chatwin.options import Options
 from chatwin.store import database
 from chatwin.store.chats import Chats
-from tests.talk import Talk, of, reply_in
+from tests.talk import Talk, answered, of, reply_in, saved_chat
 
 # What fixtures/chats-v1.db holds. Every later release must open that file and find this.
 VERSION_1 = Chat(
@@ -22,28 +28,96 @@ VERSION_1 = Chat(
     "0a1b2c3d",
     datetime(2027, 1, 2, 3, 4, 5),
     (
-        Exchange("My kettle is called Néstor.", "Noted.", pinned=True),
-        Exchange("Count.", "One, two, three", thinking="Easy.", stop="max_tokens", cut=5),
-        Exchange("茶はどこ?", "Here.", stop="interrupted", recalled=("An old passage.",)),
+        Exchange.of("My kettle is called Néstor.", "Noted."),
+        answered("Count.", "One, two, three", "Easy.", stop="max_tokens", cut=5),
+        Exchange(
+            (
+                Message.user("茶はどこ?").adding(Passage("An old passage.")),
+                Message.assistant("Here."),
+            ),
+            stop="interrupted",
+        ),
     ),
     start=2,
-    unanswered="Still there?",
+    pins=frozenset([0]),
+    unanswered=Exchange.of("Still there?"),
 )
 
 
-def test_version_1_opens_whole(home):
+def version_1(home, *messages):
+    """The released fixture, with these messages in place of its first."""
     home.mkdir()
     shutil.copy(Path(__file__).parents[1] / "fixtures" / "chats-v1.db", database.location())
-    assert Chats().read("0a1b", Options()).chat == VERSION_1
+    with closing(sqlite3.connect(database.location())) as db, db:
+        db.executemany("UPDATE exchanges SET user = ? WHERE position = ?", zip(messages, count()))
+
+
+def test_version_1_opens_whole(home):
+    version_1(home)
+    assert saved_chat("0a1b") == VERSION_1
     assert [found.title for found in Chats().search("nestor")] == ["My kettle is called Néstor."]
 
 
+def test_the_files_of_version_1_become_parts_and_export_as_before(home):
+    files = File("a.py", "x = 1"), File("b.md", "```\n\nc:\n```")
+    texts = [
+        Message.user("Why?", *files).content,
+        "Typed:\n````\nx\n````\n\nSo?",
+        "a:\n```\n\n```\n\n",
+    ]
+    version_1(home, *texts)
+    chat = saved_chat()
+    assert [m["content"] for m in transcript.messages(chat)[1:6:2]] == texts
+    assert [e.question.attachments for e in chat.exchanges] == [files, (), (File("a", ""),)]
+
+
+def test_a_failed_migration_leaves_the_old_file_as_it_was(home, monkeypatch):
+    version_1(home)
+    before = database.location().read_bytes()
+    with monkeypatch.context() as patch:
+        patch.setattr(database, "MIGRATIONS", [*database.MIGRATIONS, lambda db: db.execute("?")])
+        with pytest.raises(ChatwinError):
+            saved_chat()
+    assert database.location().read_bytes() == before and saved_chat() == VERSION_1
+
+
 def test_migrations_run_in_order_and_keep_the_chats(monkeypatch):
-    Chats().write(VERSION_1, None)
-    later = ("CREATE TABLE a (x);", "INSERT INTO a VALUES (7);")
-    monkeypatch.setattr(database, "MIGRATIONS", (*database.MIGRATIONS, *later))
-    assert Chats().read(None, Options()).chat == VERSION_1
-    assert database.connect().execute("SELECT x FROM a").fetchall() == [(7,)]
+    Chats().write(VERSION_1)
+    later = [methodcaller("execute", s) for s in ("CREATE TABLE a (x)", "INSERT INTO a VALUES (7)")]
+    monkeypatch.setattr(database, "MIGRATIONS", [*database.MIGRATIONS, *later])
+    assert saved_chat() == VERSION_1
+    with database.Database().reading() as db:
+        assert db.execute("SELECT x FROM a").fetchall() == [(7,)]
+
+
+def test_options_that_only_another_release_has_are_left_out(monkeypatch):
+    monkeypatch.setattr(Options, "of_chat", lambda _: {"ctx": 99, "new": 1, "on_full": "summarise"})
+    Chats().write(VERSION_1)
+    assert saved_chat().options == Options(ctx=99)
+
+
+def test_every_upsert_names_its_target_as_sqlite_before_3_35_requires():
+    chats, statements = Chats(), []
+    with chats._database.writing() as db:
+        db.set_trace_callback(statements.append)
+    chats.write(VERSION_1)
+    upserts = [statement for statement in statements if "ON CONFLICT" in statement]
+    assert upserts and all("ON CONFLICT (" in statement for statement in upserts)
+
+
+@pytest.mark.parametrize(("cause", "free"), [("read-only", 10**9), ("disk is full", 0)])
+def test_a_disk_that_takes_no_writes_is_read_and_named(home, monkeypatch, cause, free):
+    version_1(home)
+
+    def cannot_open(path):
+        raise sqlite3.OperationalError("unable to open database file")
+
+    monkeypatch.setattr(database, "_open", cannot_open)
+    monkeypatch.setattr(os, "access", lambda *_: not free)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
+    assert saved_chat() == VERSION_1 and len(Chats().search("kettle")) == 1
+    with pytest.raises(ChatwinError, match=cause):
+        Chats().delete(VERSION_1.id)
 
 
 def newer():
@@ -75,7 +149,8 @@ def test_a_newer_or_damaged_database_is_told_once_and_left_alone(tiny, spoil, ca
     assert reply_in(talk.do("One.")) and reply_in(talk.do("Two."))
     (told,) = of(events.Info, talk.events)
     assert cause in told.text
-    talk.leave()
+    with pytest.raises(ChatwinError, match="could not be saved"):
+        talk.close()
     with pytest.raises(ChatwinError, match=cause):
         Chats().recent()
     assert database.location().read_bytes() == before
@@ -84,8 +159,8 @@ def test_a_newer_or_damaged_database_is_told_once_and_left_alone(tiny, spoil, ca
 def test_a_full_disk_is_told_once_and_saving_catches_up(tiny, tmp_path):
     talk = Talk(tiny, save=True, ctx=8192)
     talk.do("One.")
-    db = talk.journal.chats._connection
-    db.execute("PRAGMA max_page_count = 1")
+    db = talk._journal._chats._database._connection
+    db.executescript("VACUUM; PRAGMA max_page_count = 1")
     talk.add("long " * 900, "Yes.")
     talk.do("Three.")
     (told,) = of(events.Info, talk.events)
@@ -132,6 +207,6 @@ def test_search(query, hits):
 @given(st.text() | st.text("\"'*^:-()NEAR OD{}"))
 def test_any_text_is_a_valid_query(text):
     with closing(Chats()) as chats:
-        chat = Chat(Options(), exchanges=(Exchange(f"a {text} z"),))
+        chat = Chat(Options(), exchanges=(Exchange.of(f"a {text} z"),))
         chats.write(chat, None)
         assert chat.id in [found.id for found in chats.search(text)]

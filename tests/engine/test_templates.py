@@ -1,16 +1,16 @@
-from dataclasses import replace
 from datetime import datetime
 from functools import cache
 
 import pytest
 
 from chatwin import events
-from chatwin.chat.chat import Exchange, Window
-from chatwin.conversation import admission, read_ahead
+from chatwin.chat.chat import Window
+from chatwin.chat.messages import Exchange
 from chatwin.errors import ChatwinError
 from chatwin.llama.model import Model
 from chatwin.prompt.prompter import Prompter
 from chatwin.prompt.sandbox import Sandbox
+from chatwin.window import admission
 from dev.harness import models
 from tests.conftest import template_folder
 from tests.talk import Talk, of, reply_in
@@ -39,10 +39,7 @@ def test_every_template_holds_a_chat_through_slides(tiny, path):
         return
     talk = Talk(tiny, **options)
     talk.configure(
-        {
-            "ctx": admission.least_window(talk.engine, talk.chat, Exchange("")) + 500,
-            "slide_by": "100",
-        }
+        ctx=admission.least_window(talk.slot, talk.chat, Exchange.of("")) + 500, slide_by="100"
     )
     talk.add("Question with no answer?", "")
     while len(of(events.Dropped, talk.events)) < 3:
@@ -50,12 +47,12 @@ def test_every_template_holds_a_chat_through_slides(tiny, path):
         assert reply_in(talk.do(message)).reply_tokens <= 4
         assert talk.held.count(ROLE) == 1 and message in talk.held
         assert talk.cache.tokens.count(1) == 1 == talk.cache.tokens[0]  # one BOS
-        assert len(talk.cache.tokens) == talk.cache.context.positions().stop <= talk.session.ctx
+        assert len(talk.cache.tokens) == talk.cache.context.positions().stop <= talk.slot.ctx
     assert "Question number 0," not in talk.held
 
 
 def rendered(prompter, date=datetime(2024, 2, 29)):
-    return prompter.tokenizer.decode(prompter.prompt(Window(ROLE, date), Exchange("Hi")))
+    return prompter.tokenizer.decode(prompter.prompt(Window(ROLE, date), Exchange.of("Hi")))
 
 
 def test_the_date_is_the_chats_own(prompter):
@@ -68,13 +65,15 @@ def test_reasoning_opened_by_the_template_is_kept_out_of_the_answer(tiny):
     thought = "".join(event.text for event in of(events.Thinking, found))
     assert thought and not of(events.Text, found) and reply_in(found).text == ""
     talk.do("/continue")
-    assert talk.last.thinking.startswith(thought) and len(talk.last.thinking) > len(thought)
+    assert talk.last.reply.reasoning.startswith(thought) and len(talk.last.reply.reasoning) > len(
+        thought
+    )
 
 
 def test_a_gpt_oss_reply_is_taken_up_in_its_final_channel(prompter):
-    harmony, asked = prompter("openai-gpt-oss-120b"), Exchange("Hi")
+    harmony = prompter("openai-gpt-oss-120b")
     window = Window(None, datetime.now())
-    so_far = harmony.tokenizer.decode(harmony.reply_so_far(window, replace(asked, reply="Hel")))
+    so_far = harmony.tokenizer.decode(harmony.reply_so_far(window, Exchange.of("Hi", "Hel")))
     assert so_far.endswith("<|channel|>final<|message|>Hel")
 
 
@@ -102,7 +101,7 @@ def test_a_template_that_fails_later_loses_nothing(tiny, tmp_path):
     talk.do("Hello.")
     with pytest.raises(ChatwinError):
         talk.do("boom")
-    read_ahead.settle(talk)
+    talk.prefill()
     assert reply_in(talk.do("Again.")) and len(talk.chat.exchanges) == 2
 
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from chatwin.chat.chat import Exchange
+from chatwin.chat.messages import Exchange
 from chatwin.generation.reply import ReplyInProgress
 from chatwin.llama.library import api
 from chatwin.llama.model import Model
@@ -94,7 +94,7 @@ def test_typing_after_a_long_file_costs_little_work_and_bounded_memory(monkeypat
 
 def writing(text, prompt=""):
     _, tokenizer = load("llama-spm")
-    reply = ReplyInProgress(tokenizer, Exchange("Q"), Splitter(prompt=prompt), spaced=False)
+    reply = ReplyInProgress(tokenizer, Exchange.of("Q"), Splitter(prompt=prompt), spaced=False)
     pieces = [event.text for token in tokenizer.encode(text)[1:] for event in reply.add(token)]
     return reply, pieces, tokenizer
 
@@ -106,7 +106,7 @@ def test_a_character_split_across_tokens_arrives_whole():
 
 def test_a_token_that_ends_the_text_and_begins_a_tag_stays_with_the_tag():
     _, tokenizer = load("llama-bpe")
-    reply = ReplyInProgress(tokenizer, Exchange("Q"), Splitter(prompt="<think>"), spaced=True)
+    reply = ReplyInProgress(tokenizer, Exchange.of("Q"), Splitter(prompt="<think>"), spaced=True)
     for token in tokenizer.encode("It is so.</think> Yes" + " yes" * 20, after=-1):
         reply.add(token)
     while len(reply.tokens) > 10:
@@ -119,5 +119,7 @@ def test_a_long_reply_keeps_its_tags_and_whole_characters():
     while len(reply.tokens) > 30:
         reply.drop_oldest(5)
     exchange = reply.exchange("end")
-    assert (exchange.thinking, exchange.reply) == ("one two three", "🦜" * 20)
-    assert tokenizer.decode(reply.tokens) == " <think></think>" + exchange.reply[exchange.cut :]
+    assert (exchange.reply.reasoning, exchange.reply.text) == ("one two three", "🦜" * 20)
+    assert (
+        tokenizer.decode(reply.tokens) == " <think></think>" + exchange.reply.text[exchange.cut :]
+    )

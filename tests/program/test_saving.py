@@ -39,8 +39,10 @@ def test_a_kill_at_any_moment_loses_nothing_that_was_finished(small):
                 break
         client.process.wait()
         chat = stored(resume[1])
-        assert set(finished) <= {(exchange.user, exchange.reply) for exchange in chat.exchanges}
-        assert begun in (chat.unanswered, *(exchange.user for exchange in chat.exchanges))
+        assert set(finished) <= {
+            (exchange.question.content, exchange.reply.text) for exchange in chat.exchanges
+        }
+        assert begun in [exchange.question.content for exchange in chat.everything]
 
 
 def test_a_long_reply_is_saved_as_it_goes(smol):
@@ -53,7 +55,9 @@ def test_a_long_reply_is_saved_as_it_goes(smol):
             break
     client.process.kill()
     client.process.wait()
-    assert chat.exchanges[0].stop == "interrupted" and chat.exchanges[0].reply[:20] == text[:20]
+    assert (
+        chat.exchanges[0].stop == "interrupted" and chat.exchanges[0].reply.text[:20] == text[:20]
+    )
 
 
 def test_two_processes_on_one_chat_keep_their_turns_apart(small):
@@ -65,7 +69,7 @@ def test_two_processes_on_one_chat_keep_their_turns_apart(small):
             second.write(user=f"B{turn}")
             list(first.events()), list(second.events())
     for letter, client in (("A", first), ("B", second)):
-        said = [exchange.user for exchange in stored(client.ready["chat"]).exchanges]
+        said = [exchange.question.content for exchange in stored(client.ready["chat"]).exchanges]
         assert said == ["Shared.", f"{letter}0", f"{letter}1", f"{letter}2"]
 
 

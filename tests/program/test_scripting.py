@@ -10,6 +10,7 @@ import pytest
 from chatwin import __version__
 from dev.harness import CHATWIN
 from dev.harness.json_client import JsonClient, only
+from tests.conftest import template_folder
 from tests.talk import run
 
 
@@ -164,3 +165,35 @@ def test_tune_shows_a_table_and_its_winners_are_used(tiny, home):
     remembered.write_text('{"threads": 3}')
     with JsonClient("-m", tiny) as client:
         assert client.ready["threads"] == 3
+
+
+def test_the_flags_of_a_one_shot_call_are_its_own(small):
+    run(*small, "--save", "-p", "One")
+    assert len(run("-c", "-p", "Two", "--max-tokens", 2).stdout) == 3
+    assert len(run("-c", "-p", "Three").stdout) == 9
+
+
+def test_an_empty_or_silent_pipe_is_told(small):
+    assert "piped input was empty" in run(*small, "-p", "Hi", stdin="").stderr
+    command = [CHATWIN, *map(str, small), "-p", "Hi"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert b"Waiting for standard input" in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 130 and not process.stderr.read()
+    assert b"piped" not in subprocess.run(command, stdin=subprocess.DEVNULL, stderr=-1).stderr
+
+
+def test_a_reply_with_no_answer_fails_with_its_reason(small):
+    done = run(*small, "--template", template_folder() / "Qwen3.5-4B.jinja", "-p", "Hi")
+    assert done.returncode == 1 and "no answer: the reply reached max-tokens" in done.stderr
+
+
+def test_ctrl_c_ends_the_wait_for_a_fifo_and_every_event_repeats_the_id(small, tmp_path):
+    os.mkfifo(tmp_path / "fifo")
+    with JsonClient(*small) as client:
+        client.write(command="/file fifo", id=7)
+        with (tmp_path / "fifo").open("w"):  # this returns once chatwin has opened it
+            client.process.send_signal(signal.SIGINT)
+            found = list(client.events())
+        assert only(found, "info")["text"] == "Interrupted." and {e["id"] for e in found} == {7}
+        assert "id" not in only(client.ask(user="\ud800"), "error")

@@ -10,12 +10,13 @@ import termios
 import psutil
 import pytest
 
-from chatwin.chat.chat import Chat, Exchange
+from chatwin.chat.chat import Chat
 from chatwin.options import Options
 from chatwin.store.chats import Chats
 from dev.harness import CHATWIN
 from dev.harness.json_client import JsonClient
 from dev.harness.terminal import Terminal
+from tests.talk import answered
 
 CTRL_C, CTRL_D, UP, TAB = "\x03", "\x04", "\x1b[A", "\t"
 
@@ -40,7 +41,7 @@ def saved():
 
 
 def sent():
-    return [exchange.user for exchange in saved().exchanges]
+    return [exchange.question.content for exchange in saved().exchanges]
 
 
 def test_banner_toolbar_help_and_leaving(chat):
@@ -169,11 +170,11 @@ def test_a_long_reply_is_in_scrollback_once_across_a_resize(chat, smol):
     terminal.resize(100)
     terminal.expect("/continue")
     shown = terminal.text.partition("prose.")[2].partition("The reply reached")[0]
-    assert shown.split() == saved().exchanges[0].reply.split()
+    assert shown.split() == saved().exchanges[0].reply.text.split()
 
 
 def test_continue_goes_on_inside_a_code_block(chat, tiny):
-    cut_short = Exchange("Code?", "```\nx = 1\n# **kept** ", stop="max_tokens")
+    cut_short = answered("Code?", "```\nx = 1\n# **kept** ", stop="max_tokens")
     Chats().write(Chat(Options(model=str(tiny)), exchanges=(cut_short,)), None)
     terminal = chat("-c")
     terminal.enter("/continue")
@@ -225,7 +226,7 @@ def test_typing_into_a_pipe_leaves_only_replies_in_it(tiny, tmp_path):
         terminal.enter("hello")
         terminal.press(CTRL_D)
         terminal.finish()
-    assert (tmp_path / "log").read_text() == saved().exchanges[0].reply + "\n"
+    assert (tmp_path / "log").read_text() == saved().exchanges[0].reply.text + "\n"
 
 
 def test_a_model_that_fails_behind_the_prompt_ends_with_its_cause(tmp_path):

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from chatwin.engine.tuning.costs import batch_costs
-from chatwin.events import Text, Thinking
-from chatwin.generation.frames import Frames
+from chatwin.events import Info, Text, Thinking
+from chatwin.frontends.frames import Frames
 
 
 @pytest.fixture
@@ -53,8 +53,7 @@ def test_the_first_piece_and_slow_ones_show_at_once_and_quick_ones_together(cloc
     pieces = [Thinking("a"), Thinking("b"), Text("c"), Text("d"), Text("e"), Text("f")]
     for gap, piece in zip([0, 0.015, 0.015, 0.015, 0.2, 0.015], pieces, strict=True):
         clock.now += gap
-        frames.add([piece])
-        frames.show_if_due()
+        frames.add(piece)
     assert shown == [Thinking("a"), Thinking("b"), Text("cd"), Text("e")]
-    frames.show()
-    assert shown[4:] == [Text("f")]
+    frames.add(Info("g"))
+    assert shown[4:] == [Text("f"), Info("g")]

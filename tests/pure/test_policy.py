@@ -3,21 +3,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chatwin.chat import policy
-from chatwin.chat.chat import Chat, Exchange
+from chatwin.chat.chat import Chat
+from chatwin.chat.messages import Exchange
 from chatwin.errors import UsageError
 from chatwin.options import Options
 
-exchanges = st.builds(Exchange, st.text("x", min_size=1, max_size=30), pinned=st.booleans())
+exchanges = st.builds(Exchange.of, st.text("x", min_size=1, max_size=30))
 
 
 @st.composite
 def chats(draw):
     said = tuple(draw(st.lists(exchanges, max_size=20)))
-    return Chat(Options(), exchanges=said, start=draw(st.integers(0, len(said))))
+    pins = frozenset(index for index in range(len(said)) if draw(st.booleans()))
+    return Chat(Options(), exchanges=said, start=draw(st.integers(0, len(said))), pins=pins)
 
 
 def size(chat):
-    return sum(len(exchange.user) for exchange in chat.window.exchanges)
+    return sum(len(exchange.question.content) for exchange in chat.window.exchanges)
 
 
 @given(chats(), st.integers(1, 200), st.booleans())
@@ -32,7 +34,9 @@ def test_a_slide_drops_the_fewest_oldest_exchanges_that_free_enough(chat, amount
 
 @given(chats())
 def test_a_reset_keeps_only_pins(chat):
-    assert policy.reset(chat).window.exchanges == tuple(e for e in chat.exchanges if e.pinned)
+    assert policy.reset(chat).window.exchanges == tuple(
+        chat.exchanges[n] for n in sorted(chat.pins)
+    )
 
 
 @given(chats(), st.integers(0, 300))

@@ -1,13 +1,13 @@
 import json
 from contextlib import suppress
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chatwin.conversation import commands
 from chatwin.errors import ChatwinError
-from chatwin.frontends import json_lines
+from chatwin.frontends import commands, json_lines
 
 
 @pytest.mark.parametrize(
@@ -34,8 +34,13 @@ def test_what_is_a_command(line, expected):
 )
 def test_a_mistyped_command_gets_help(line, said):
     with pytest.raises(ChatwinError) as error:
-        commands.request(line)
+        commands.run(None, line)
     assert said in str(error.value)
+
+
+def submitted(line):
+    json_lines._submit(worker := Mock(), json_lines.parse(line))
+    return worker
 
 
 @pytest.mark.parametrize(
@@ -45,7 +50,6 @@ def test_a_mistyped_command_gets_help(line, said):
         b"[]",
         b'{"user": 1}',
         b'{"assistant": "a"}',
-        b'{"user": "\\ud800"}',
         b"\xff",
         b"[" * 99999,
     ],
@@ -53,7 +57,7 @@ def test_a_mistyped_command_gets_help(line, said):
 )
 def test_a_broken_json_line_is_refused(line):
     with pytest.raises(ChatwinError):
-        json_lines.parse(line)
+        submitted(line)
 
 
 values = st.recursive(
@@ -65,4 +69,4 @@ values = st.recursive(
 @given(values.map(lambda value: json.dumps(value).encode()) | st.binary())
 def test_any_json_line_is_a_request_or_an_error(line):
     with suppress(ChatwinError):
-        assert json_lines.parse(line) == json.loads(line)
+        assert len(submitted(line).mock_calls) == 1

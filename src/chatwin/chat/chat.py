@@ -4,28 +4,15 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
-from chatwin.chat.attachments import gist
+from chatwin.chat.messages import Exchange
 from chatwin.options import Options
-
-Stop = Literal["end", "max_tokens", "interrupted", "full"]
-
-
-@dataclass(frozen=True)
-class Exchange:
-    user: str
-    reply: str = ""
-    thinking: str = ""
-    stop: Stop = "end"
-    recalled: tuple[str, ...] = ()  # shown to the model with the message; not the user's words
-    pinned: bool = False
-    cut: int = 0  # characters at the start of a long reply that have left the window
 
 
 @dataclass(frozen=True)
 class Window:
-    role: str | None
+    system: str | None
     date: datetime
     exchanges: tuple[Exchange, ...] = ()
 
@@ -41,17 +28,18 @@ def new_id() -> str:
 class Chat:
     options: Options
     id: str = field(default_factory=new_id)
-    # Templates that print today's date get this one, or the role would change at midnight.
+    # Templates that print today's date get this one, or the prompt would change at midnight.
     date: datetime = field(default_factory=datetime.now)
     exchanges: tuple[Exchange, ...] = ()
     start: int = 0  # earlier exchanges have left the window, unless pinned
-    unanswered: str = ""  # sent, but stopped before its reply began
+    pins: frozenset[int] = frozenset()
+    unanswered: Exchange | None = None  # sent, but stopped before its reply began
 
     @property
     def visible(self) -> list[int]:
         """The indexes of the exchanges in the window."""
-        pins = [index for index in range(self.start) if self.exchanges[index].pinned]
-        return [*pins, *range(self.start, len(self.exchanges))]
+        old_pins = sorted(index for index in self.pins if index < self.start)
+        return [*old_pins, *range(self.start, len(self.exchanges))]
 
     @property
     def window(self) -> Window:
@@ -59,26 +47,33 @@ class Chat:
         return Window(self.options.system or None, self.date, shown)
 
     @property
+    def everything(self) -> tuple[Exchange, ...]:
+        return (*self.exchanges, self.unanswered) if self.unanswered else self.exchanges
+
+    @property
     def title(self) -> str:
-        return gist(self.exchanges[0].user if self.exchanges else self.unanswered, 60)
+        return self.everything[0].question.gist(60) if self.everything else ""
 
     def changing(self, settings: Mapping[str, Any]) -> "Chat":
-        options = self.options
-        if options.model and settings.get("model", options.model) != options.model:
-            options = replace(options, template=None)  # it belongs to the old model
-        return replace(self, options=replace(options, **settings))
+        return replace(self, options=replace(self.options, **settings))
 
-    def adding(self, exchange: Exchange) -> "Chat":
-        return replace(self, exchanges=(*self.exchanges, exchange), unanswered="")
+    def adding(self, exchange: Exchange, *, pinned: bool = False) -> "Chat":
+        longer = replace(self, exchanges=(*self.exchanges, exchange), unanswered=None)
+        return longer.pinning(len(self.exchanges), pinned)
+
+    def up_to(self, length: int) -> "Chat":
+        pins = frozenset(index for index in self.pins if index < length)
+        kept = self.exchanges[:length]
+        return replace(self, exchanges=kept, start=min(self.start, length), pins=pins)
 
     def without_last(self) -> "Chat":
-        kept = self.exchanges[:-1]
-        return replace(self, exchanges=kept, start=min(self.start, len(kept)))
+        return self.up_to(len(self.exchanges) - 1)
+
+    def forked(self) -> "Chat":
+        return replace(self, id=new_id(), unanswered=None)
 
     def pinning(self, index: int, pinned: bool) -> "Chat":
-        exchanges = list(self.exchanges)
-        exchanges[index] = replace(exchanges[index], pinned=pinned)
-        return replace(self, exchanges=tuple(exchanges))
+        return replace(self, pins=self.pins | {index} if pinned else self.pins - {index})
 
     def starting_at(self, start: int) -> "Chat":
         return replace(self, start=start)

@@ -1,7 +1,7 @@
-"""What leaves the window, and when.
+"""What leaves the window, and when: one policy each for `--on-full exit`, `reset` and `slide`.
 
-Each rule turns one chat into the next and moves only its `start`, so the role and the pins stay
-and exchanges leave whole, oldest first. The rules know a chat's size only through `Size`.
+A policy turns one chat into the next and moves only its `start`. So the system prompt and the pins
+always stay, and exchanges leave whole, oldest first. It knows a chat's size only through `Size`.
 """
 
 import math
@@ -15,6 +15,7 @@ from chatwin.errors import UsageError
 Size = Callable[[Chat], int]
 
 _USUAL_SLIDE = 256
+_MOST_SHIFTS = 32  # of one key, since each shift rounds a quantised key again
 
 
 @dataclass(frozen=True)
@@ -23,17 +24,58 @@ class Limits:
     headroom: int  # a turn that leaves less than this free ends with a slide
 
     @classmethod
-    def of(cls, ctx: int, role_tokens: int, slide_by: str | None, *, can_shift: bool) -> "Limits":
-        headroom, least = min(_USUAL_SLIDE, ctx // 8), _USUAL_SLIDE
+    def of(cls, ctx: int, system_tokens: int, slide_by: str | None, *, can_shift: bool) -> "Limits":
+        headroom, least = min(_USUAL_SLIDE, ctx // 8), max(_USUAL_SLIDE, ctx // _MOST_SHIFTS)
         if not can_shift:
-            # Each slide costs a re-read: make it rare, and between turns rather than inside one.
-            room = ctx - role_tokens
+            # Each slide prefills the window again, so make it rare and do it between turns.
+            room = ctx - system_tokens
             headroom, least = max(headroom, min(1024, room // 4)), max(least, room // 2)
         if slide_by and slide_by.endswith("%"):
             least = math.ceil(ctx * float(slide_by[:-1]) / 100)
         elif slide_by and (least := int(slide_by)) > ctx:
             raise UsageError(f"slide-by is {least:,}, more than the whole window of {ctx:,}.")
         return cls(least, headroom)
+
+
+@dataclass(frozen=True)
+class Policy:
+    size: Size
+    limits: Limits
+
+    ends_chat = False  # a full window ends the chat
+    slides = False  # old text fades out: a reply may outgrow the window, and recall reaches back
+
+    def make_room(self, chat: Chat, needed: int) -> Chat:
+        """The chat once history has left to free `needed` tokens, as far as the policy allows."""
+        return chat
+
+    def after_turn(self, chat: Chat, free: int) -> Chat:
+        return chat
+
+
+class Exit(Policy):
+    ends_chat = True
+
+
+class Reset(Policy):
+    def make_room(self, chat: Chat, needed: int) -> Chat:
+        return reset(chat)
+
+
+class Slide(Policy):
+    slides = True
+
+    def make_room(self, chat: Chat, needed: int) -> Chat:
+        return slide(chat, self.size, max(needed, self.limits.slide_by))
+
+    def after_turn(self, chat: Chat, free: int) -> Chat:
+        """Make room for the next turn now, so that nobody waits for the slide."""
+        if (short := self.limits.headroom - free) <= 0:
+            return chat
+        return slide(chat, self.size, max(short, self.limits.slide_by), keep_latest=True)
+
+
+POLICIES: dict[str, type[Policy]] = {"exit": Exit, "reset": Reset, "slide": Slide}
 
 
 def slide(chat: Chat, size: Size, at_least: int, *, keep_latest: bool = False) -> Chat:

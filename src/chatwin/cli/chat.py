@@ -1,28 +1,24 @@
-"""Starts a chat: settles its options and model, and hands it to a front end."""
+"""Starts a chat: settles its options, fetches its model, and hands it to a front end."""
 
 import argparse
 import sys
-from contextlib import closing
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
-from chatwin import files, paths
-from chatwin.chat.chat import Chat
 from chatwin.cli import fetching
 from chatwin.cli.parser import given_options
-from chatwin.conversation.start import Start
-from chatwin.conversation.worker import Worker
-from chatwin.errors import ChatwinError, UsageError
+from chatwin.frontends.worker import Worker
 from chatwin.models import catalog, local, names
-from chatwin.options import Options, read_config
-from chatwin.store.chats import Chats
+from chatwin.options import read_config
 from chatwin.text import printable
 
 
 def run(arguments: argparse.Namespace) -> int:
     is_scripted = arguments.json or arguments.lines
     is_one_shot = not is_scripted and (arguments.prompt is not None or not sys.stdin.isatty())
-    start = _start(arguments, is_one_shot=is_one_shot, may_ask=not (is_scripted or is_one_shot))
-    with closing(Worker(start, settles=arguments.json)) as worker:
+    keywords = _keywords(arguments, is_one_shot, may_ask=not (is_scripted or is_one_shot))
+    with _closing(Worker(keywords, arguments.file, prefills=arguments.json)) as worker:
         if arguments.json:
             from chatwin.frontends import json_lines
 
@@ -30,10 +26,9 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.lines or is_one_shot:
             from chatwin.frontends import plain
 
-            worker.start()  # the model loads while a pipe is still filling
             if arguments.lines:
                 return plain.lines(worker)
-            return plain.one_shot(worker, _message(arguments.prompt, bool(start.files)))
+            return plain.one_shot(worker, arguments.prompt, has_files=bool(arguments.file))
 
         from chatwin.frontends.terminal.keyboard import holding_keys
 
@@ -41,44 +36,43 @@ def run(arguments: argparse.Namespace) -> int:
         with holding_keys(screen):
             from chatwin.frontends.terminal.repl import Repl
 
-            return Repl(worker, screen, start.chat.options).run()
+            vi = keywords.get("vi", keywords["defaults"].get("vi", False))
+            return Repl(worker, screen, _on_model, vi=vi).run()
 
 
-def model_path(name: str | None, *, may_ask: bool = False) -> str:
-    name = name or catalog.last_used() or (may_ask and _ask_for_model()) or names.STARTER
-    return catalog.obtain(name, report=fetching.report).reference
+def fetched_model(name: str | None, *, may_ask: bool = False) -> local.LocalModel:
+    if name is None:
+        name = catalog.last_used() or (may_ask and _ask_for_model()) or names.STARTER
+    return catalog.obtain(name, report=fetching.report)
 
 
-def _start(arguments: argparse.Namespace, *, is_one_shot: bool, may_ask: bool) -> Start:
+def _keywords(arguments: argparse.Namespace, is_one_shot: bool, may_ask: bool) -> dict[str, Any]:
     """The command line outranks a reopened chat's own settings, and those outrank config.toml."""
-    given, chat, saved = given_options(arguments), Chat(Options(**read_config())), None
-    if arguments.latest or arguments.resume is not None:
-        with closing(Chats()) as chats:
-            saved = chats.read(arguments.resume, chat.options)
-        chat = saved.chat
-        if "model" not in given and not catalog.find(chat.options.model or ""):
-            raise ChatwinError(
-                f"The chat's model, {chat.options.model}, is gone. Name one with -m."
-            )
-    model = model_path(given.get("model", chat.options.model), may_ask=may_ask)
-    given |= {"model": model} if "model" in given else {}
-    if not saved:  # a new chat has no old model, so a template from config.toml stays
-        chat = replace(chat, options=replace(chat.options, model=model))
-    chat = chat.changing(given)
-    if chat.options.save is None and (saved or not is_one_shot):
-        chat = chat.changing({"save": True})
-    return Start(chat, saved, tuple(map(paths.expand, arguments.file)), given)
+    given, defaults = given_options(arguments), dict(read_config(fetching.report))
+    resume = arguments.latest if arguments.resume is None else arguments.resume
+    if "model" in given or resume is False:
+        source = given if "model" in given else defaults
+        source["model"] = fetched_model(source.get("model"), may_ask=may_ask).reference
+    if defaults.get("save") is None:
+        defaults["save"] = True if resume is not False or not is_one_shot else None
+    return {**given, "resume": resume, "defaults": defaults, "save_options": not is_one_shot}
 
 
-def _message(prompt: str | None, has_files: bool) -> str:
-    piped = ""
-    if not sys.stdin.isatty():
-        data = sys.stdin.buffer.read(files.MAX_TEXT_BYTES + 1)
-        piped = files.decode(data, "Standard input").text
-    message = "\n\n".join(part for part in (piped.rstrip(), prompt) if part)
-    if not (message.strip() or has_files):
-        raise UsageError("There is no message. Pipe one in, give -p TEXT, or run in a terminal.")
-    return message
+@contextmanager
+def _closing(worker: Worker) -> Iterator[Worker]:
+    try:
+        yield worker
+    finally:
+        for message in worker.close():
+            print(f"chatwin: {printable(message)}", file=sys.stderr)
+
+
+def _on_model(reference: str, name: str) -> str:
+    """A model that is used in a terminal becomes the default. Returns a hint about it, if any."""
+    catalog.remember(reference)
+    if name.startswith(names.STARTER.partition("/")[2]):
+        return "This small model is only a first taste: `chatwin models` suggests better ones.\n"
+    return ""
 
 
 def _ask_for_model() -> str | None:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from chatwin import __version__
+from chatwin.cli import fetching
 from chatwin.options import SPECS, SWITCH, Spec, parse_setting, spell
 from chatwin.text import printable
 
@@ -56,7 +57,7 @@ def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
     settings: dict[str, Any] = {}
     for key in [*(spec.key for spec in SPECS.values()), "system_file"]:
         if (value := getattr(arguments, key, None)) is not None:
-            settings |= parse_setting(key, spell(value))
+            settings |= parse_setting(key, spell(value), fetching.report)
     return settings
 
 

@@ -7,11 +7,12 @@ from dataclasses import replace
 
 from chatwin.chat import transcript
 from chatwin.cli import fetching
-from chatwin.cli.chat import model_path
+from chatwin.cli.chat import fetched_model
 from chatwin.cli.parser import build_parser, given_options
+from chatwin.frontends.notices import listing
 from chatwin.models import catalog
 from chatwin.options import SPECS, Options, read_config
-from chatwin.store.chats import Chats, listing
+from chatwin.store.chats import Chats
 from chatwin.text import printable
 
 
@@ -47,7 +48,7 @@ def tune(arguments: argparse.Namespace) -> None:
     from chatwin.engine.tuning import tune
 
     options = replace(Options(**read_config()), **given_options(arguments))
-    path = catalog.obtain(model_path(options.model)).path
+    path = fetched_model(options.model).path
     _print(tune.tune(path, options, lambda text: print(text, file=sys.stderr)))
 
 

@@ -14,7 +14,7 @@ from chatwin.engine import router
 from chatwin.engine.matching import Spelling, align, evicted_span
 from chatwin.engine.router import Router
 from chatwin.engine.shift import Shift
-from chatwin.errors import Cancelled
+from chatwin.errors import Cancelled, never
 from chatwin.llama.context import Context, State, attended
 
 _SMALL_BATCH = 8  # too quick to need aborting
@@ -29,7 +29,7 @@ _SLOWISH = 0.01  # seconds a token, until one has been timed
 class Pace:
     """How a prefill may be watched and cut short."""
 
-    cancelled: Callable[[], bool] = lambda: False
+    cancelled: Callable[[], bool] = never
     progress: Callable[[int, int], None] = lambda done, total: None
     seconds: float | None = None  # prefill one batch, of about this long, and return
 
@@ -215,7 +215,10 @@ class Cache:
             with self._emptied_on_failure():
                 self.context.pack()
             self._extent = len(self.tokens)
-        abort = pace.cancelled if len(tokens) > _SMALL_BATCH else None
+        # Ctrl-C would be raised inside the abort callback and lost, so none is set without need.
+        abort = (
+            pace.cancelled if len(tokens) > _SMALL_BATCH and pace.cancelled is not never else None
+        )
         decoded = False
         try:
             decoded = self.context.decode(tokens, all_logits=all_logits, abort=abort)

@@ -2,27 +2,20 @@
 
 import os
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Protocol, TextIO
+from typing import TYPE_CHECKING, Protocol, Self, TextIO
 
 from chatwin import events
-from chatwin.chat.attachments import gist
-from chatwin.conversation.worker import Worker
 from chatwin.frontends import notices
-from chatwin.frontends.signals import on_ctrl_c
+from chatwin.frontends.events import Copied, Error, Event, Reopened
 from chatwin.text import printable
 
 if TYPE_CHECKING:  # rich is slow to import, and a script's call may never need it
     from chatwin.frontends.drawing.screen import Screen
 
 
-@dataclass
-class Outcome:
-    exit_status: int | None = None
-    failed: bool = False
-    interrupted: bool = False
+_EXCHANGES_REPLAYED = 2
 
 
 class ReplyWriter(Protocol):
@@ -53,11 +46,11 @@ def can_draw(stream: TextIO) -> bool:
 
 class Display:
     def __init__(self, *, interactive: bool = False) -> None:
-        self.ready: events.Ready | None = None
+        self._status: events.Status | None = None
         self._interactive = interactive
         self._stream = sys.stdout if interactive and sys.stdout.isatty() else sys.stderr
         self._reply: ReplyWriter | None = None
-        self._held: list[events.Event] = []
+        self._held: list[Event] = []
 
     @cached_property
     def screen(self) -> "Screen":
@@ -65,38 +58,32 @@ class Display:
 
         return Screen(self._stream)
 
-    def follow(self, worker: Worker, show: Callable[[events.Event], None] | None = None) -> Outcome:
-        """Show what happens until every request is done. Ctrl-C stops a reply."""
-        outcome = Outcome()
-        try:
-            with on_ctrl_c(worker.interrupt):
-                for event in worker.events():
-                    (show or self.show)(event)
-                    match event:
-                        case events.Ended():
-                            outcome.exit_status = event.status
-                        case events.Error():
-                            outcome.failed = True
-                        case events.Reply(stop="interrupted"):
-                            outcome.interrupted = True
-        finally:
-            self._end_reply()
-        return outcome
+    def __enter__(self) -> Self:
+        return self
 
-    def show(self, event: events.Event) -> None:
+    def __exit__(self, *_: object) -> None:
+        self._end_reply()
+
+    def notice(self, text: str) -> None:
+        if can_draw(self._stream):
+            self.screen.notice(text)
+        else:
+            print(printable(text), file=self._stream)
+
+    def show(self, event: Event) -> None:
         match event:
             case events.Text():
                 self._begin_reply().write(event.text)
             case events.Thinking():
                 self._begin_reply().think(event.text)
-            case events.TakenUp():
+            case events.Continued():
                 self._begin_reply().take_up(event.text)
-            case events.Ready():
-                self.ready = event
+            case events.Status():
+                self._status = event
                 self._clear_progress()
             case events.Progress():
                 if can_draw(self._stream) and not self._reply:
-                    self.screen.progress(event.done, event.total)
+                    self.screen.progress(event)
             case events.Reply():
                 self._show_reply(event)
             case events.Dropped() | events.Info() if self._reply:
@@ -109,12 +96,12 @@ class Display:
         if reply.stop == "end" or reply.reply_tokens:
             self._begin_reply()  # an empty reply is still a line
         self._end_reply()
-        if not (reply.stop == "full" and self.ready and self.ready.options.on_full == "exit"):
+        if not (reply.stop == "full" and self._status and self._status.options.on_full == "exit"):
             self._tell(reply)
-        if self.ready and self.ready.options.verbose:
-            self.screen.notice(reply.figures)
+        if self._status and self._status.options.verbose:
+            self.notice(notices.figures(reply))
 
-    def _hold(self, event: events.Event) -> None:
+    def _hold(self, event: Event) -> None:
         """A notice waits for the reply to end, and a long reply's many cuts make one line."""
         match self._held[-1:], event:
             case [events.Dropped(exchanges=0) as last], events.Dropped(exchanges=0, tokens=more):
@@ -122,30 +109,30 @@ class Display:
             case _:
                 self._held.append(event)
 
-    def _tell(self, event: events.Event) -> None:
+    def _tell(self, event: Event) -> None:
         match event:
-            case events.Error():
+            case Error():
                 self.screen.error(event.message)
             case events.Info():
                 self.screen.say(event.text)
             case events.Context():
                 self.screen.window(event)
-            case events.Copied():
+            case Copied():
                 self.screen.copy(event.text)
-            case events.Reopened() if not self._interactive:
+            case Reopened() if not self._interactive:
                 pass
-            case events.Reopened():
-                self.screen.notice(notices.wording(event) or "")
+            case Reopened():
+                self.notice(notices.wording(event) or "")
                 self._replay(event)
-            case events.Reply(stop="max_tokens") if self._interactive:
-                self.screen.notice(f"{notices.wording(event)} /continue carries on.")
+            case events.Reply(stop="max_tokens" | "repetition") if self._interactive:
+                self.notice(f"{notices.wording(event)} /continue carries on.")
             case _ if text := notices.wording(event):
-                self.screen.notice(text)
+                self.notice(text)
 
-    def _replay(self, reopened: events.Reopened) -> None:
-        for exchange in reopened.latest:
-            self.screen.say(f"\n> {gist(exchange.user, 400)}", "bold")
-            self.screen.markdown(exchange.reply)
+    def _replay(self, reopened: Reopened) -> None:
+        for exchange in reopened.exchanges[-_EXCHANGES_REPLAYED:]:
+            self.screen.say(f"\n> {exchange.question.gist(400)}", "bold")
+            self.screen.markdown(exchange.reply.text)
         self.screen.say("")
 
     def _begin_reply(self) -> ReplyWriter:
@@ -155,7 +142,7 @@ class Display:
             if can_draw(sys.stdout):
                 from chatwin.frontends.drawing.reply import DrawnReply
 
-                folded = self.ready is not None and self.ready.options.think == "hide"
+                folded = self._status is not None and self._status.options.think == "hide"
                 self._reply = DrawnReply(sys.stdout, fold_reasoning=folded)
         return self._reply
 

@@ -1,17 +1,25 @@
 """The wording of events that are one line to a person."""
 
+import time
+from typing import TYPE_CHECKING
+
 from chatwin import events
-from chatwin.text import counted, first_words
+from chatwin.frontends.events import Event, Full, Interrupted, Reopened, Returned
+from chatwin.text import columns, counted, first_words
+
+if TYPE_CHECKING:
+    from chatwin import SavedChat
 
 _MOST_TITLES = 2
 _STOPS = {
     "max_tokens": "The reply reached --max-tokens.",
     "interrupted": "Interrupted.",
+    "repetition": "The reply was stopped, as it kept repeating itself.",
     "full": "The reply filled the window and was stopped. --on-full slide lets it run on.",
 }
 
 
-def wording(event: events.Event) -> str | None:
+def wording(event: Event) -> str | None:
     match event:
         case events.Dropped(exchanges=0):
             return f"Slid: the reply's first {counted(event.tokens, 'token')} left the window."
@@ -23,19 +31,40 @@ def wording(event: events.Event) -> str | None:
             return f"{verb}: {named} left the window ({counted(event.tokens, 'token')})."
         case events.Recalled():
             return "Recalled " + ", ".join(f"“{first_words(text, 50)}”" for text in event.texts)
-        case events.Full():
+        case Full():
             return f"The window of {event.ctx:,} tokens is full. {event.advice}"
         case events.Reply():
             return _STOPS.get(event.stop)
-        case events.Reopened():
-            return f"Reopened chat {event.chat}, with {counted(event.length, 'exchange')}."
-        case events.Returned(replaces_last=True):
+        case Interrupted():
+            return _STOPS["interrupted"]
+        case Reopened():
+            return f"Reopened chat {event.chat}, with {counted(len(event.exchanges), 'exchange')}."
+        case Returned(replaces_last=True):
             return "/edit TEXT replaces the last message."
     return None
 
 
-def banner(ready: events.Ready) -> str:
+def banner(ready: events.Status) -> str:
     return (
         f"{ready.model} · window {ready.ctx:,} · {ready.options.on_full} when full · "
         f"{counted(ready.threads, 'thread')} · {ready.backend}"
     )
+
+
+def figures(reply: events.Reply) -> str:
+    def rate(tokens: int, seconds: float) -> str:
+        return f" at {tokens / seconds:,.1f}/s" if tokens > 0 and seconds > 0 else ""
+
+    return (
+        f"Waited {reply.wait_seconds:.2f} s. Reused {reply.reused_tokens:,} tokens, "
+        f"read {reply.read_tokens:,}{rate(reply.read_tokens, reply.read_seconds)}, "
+        f"wrote {reply.reply_tokens:,}{rate(reply.reply_tokens - 1, reply.write_seconds)}."
+    )
+
+
+def listing(chats: "list[SavedChat]") -> str:
+    rows = [
+        (c.id, time.strftime("%Y-%m-%d %H:%M", time.localtime(c.updated)), str(c.length), c.title)
+        for c in chats
+    ]
+    return columns([("ID", "UPDATED", "TURNS", "TITLE"), *rows]) if rows else "No chats found."

@@ -1,38 +1,98 @@
 """Calls from a shell: one message, or a message on each line of stdin."""
 
+import os
 import sys
+import threading
+from collections.abc import Callable
 
-from chatwin import files
-from chatwin.conversation import commands
-from chatwin.conversation.worker import Worker
-from chatwin.errors import INTERRUPTED, ChatwinError
+from chatwin import ChatwinError, UsageError, files
+from chatwin.errors import INTERRUPTED
+from chatwin.frontends import commands
 from chatwin.frontends.display import Display
+from chatwin.frontends.events import Event
+from chatwin.frontends.worker import Outcome, Worker
+
+_PATIENCE = 2.0  # seconds of silence on stdin before the user is told what chatwin waits for
 
 
-def one_shot(worker: Worker, message: str) -> int:
-    worker.send(message)
-    outcome = Display().follow(worker)
-    if outcome.exit_status is not None:
-        return outcome.exit_status
-    return INTERRUPTED if outcome.interrupted else int(outcome.failed)
+def one_shot(worker: Worker, prompt: str | None, *, has_files: bool) -> int:
+    display = Display()
+    worker.start()  # the model loads while a pipe is still filling
+    piped, notice = _piped_input(display)
+    message = "\n\n".join(part for part in (piped.rstrip(), prompt) if part)
+    if not (message.strip() or has_files):
+        raise UsageError("There is no message. Pipe one in, give -p TEXT, or run in a terminal.")
+    with display:
+        if (status := _final_status(worker.follow(display.show))) is not None:
+            return status
+        if notice:
+            display.notice(notice)
+        worker.send(message)
+        outcome = worker.follow(display.show)
+    return _final_status(outcome) or int(outcome.failed)
 
 
 def lines(worker: Worker) -> int:
-    display, failed = Display(), False
-    outcome = display.follow(worker)
+    noticed: list[str] = []
+
+    def submit(number: int, line: bytes) -> None:
+        decoded = files.decode(line, f"Line {number}")
+        if decoded.notice and not noticed:
+            noticed.append(decoded.notice)
+            display.notice(decoded.notice)
+        if (text := decoded.text.removesuffix("\n")).strip():
+            (worker.command if commands.is_command(text) else worker.send)(text)
+
+    with Display() as display:
+        outcome = follow_lines(worker, submit, display.show, stops_on_ctrl_c=True)
+    return _final_status(outcome) or int(outcome.failed)
+
+
+def follow_lines(
+    worker: Worker,
+    submit: Callable[[int, bytes], None],
+    show: Callable[[Event], None],
+    *,
+    stops_on_ctrl_c: bool,
+) -> Outcome:
+    """Carry out each line of stdin in turn. The outcome has failed if any line did."""
     numbered = enumerate(files.read_lines(sys.stdin.buffer), 1)
-    filled = ((number, line) for number, line in numbered if line.strip())
-    while outcome.exit_status is None and (entry := next(filled, None)):
+    outcome, failed = worker.follow(show), False
+    while outcome.exit_status is None and not (outcome.interrupted and stops_on_ctrl_c):
+        if not (entry := next((entry for entry in numbered if entry[1].strip()), None)):
+            break
         try:
-            text = files.decode(entry[1], f"Line {entry[0]}").text.removesuffix("\n")
+            submit(*entry)
         except ChatwinError as error:
             worker.refuse(error)
-        else:
-            if not text.strip():  # only a byte order mark, or a space that is not ASCII
-                continue
-            (worker.command if commands.is_command(text) else worker.send)(text)
-        outcome = display.follow(worker)
-        if outcome.interrupted:
-            return INTERRUPTED
-        failed |= outcome.failed
-    return outcome.exit_status or int(failed)
+        outcome = worker.follow(show)
+        failed = outcome.failed = failed or outcome.failed
+    return outcome
+
+
+def _final_status(outcome: Outcome) -> int | None:
+    return INTERRUPTED if outcome.interrupted and not outcome.exit_status else outcome.exit_status
+
+
+def _piped_input(display: Display) -> tuple[str, str]:
+    """Its text, and what the user should know about it."""
+    if sys.stdin.isatty():
+        return "", ""
+    waiting = "Waiting for standard input to end. To send none, add </dev/null to the command."
+    reminder = threading.Timer(_PATIENCE, display.notice, [waiting])
+    reminder.start()
+    try:
+        data = sys.stdin.buffer.read(files.MAX_TEXT_BYTES + 1)
+    finally:
+        reminder.cancel()
+    decoded = files.decode(data, "Standard input")
+    if decoded.text.strip() or _is_null_device():
+        return decoded.text, decoded.notice
+    return "", "The piped input was empty, so the message goes without it."
+
+
+def _is_null_device() -> bool:
+    try:
+        return os.path.samestat(os.fstat(0), os.stat(os.devnull))  # noqa: PTH116
+    except OSError:  # stdin is closed
+        return True

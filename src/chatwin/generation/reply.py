@@ -1,10 +1,10 @@
 """A reply as it is generated: its text, and which of its tokens are still in the window."""
 
 import codecs
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import takewhile
 
-from chatwin.chat.chat import Exchange, Stop
+from chatwin.chat.messages import Exchange, Message, Stop
 from chatwin.events import Text, Thinking
 from chatwin.prompt.reasoning import Part, Splitter
 from chatwin.prompt.tokenizer import Tokenizer
@@ -29,9 +29,9 @@ class ReplyInProgress:
         self._said: list[_Said] = []
         self._unresolved: list[_Said] = []  # those that may yet turn out to spell a tag
         self._follows_tag = False
-        self._answer, self._thinking = [exchange.reply[: exchange.cut]], [""]
+        self._answer, self._thinking = [exchange.reply.text[: exchange.cut]], [""]
         self._answer_length = self._cut = exchange.cut
-        self._strip_space = not spaced and not exchange.reply
+        self._strip_space = not spaced and not exchange.reply.text
 
     @property
     def tokens(self) -> list[int]:
@@ -51,14 +51,14 @@ class ReplyInProgress:
         return self._tokenizer.encode(self._splitter.dialect.ending, after=last)
 
     def exchange(self, stop: Stop) -> Exchange:
-        reply, thinking = "".join(self._answer), "".join(self._thinking)
-        return replace(self._exchange, reply=reply, thinking=thinking, stop=stop, cut=self._cut)
+        reply = Message.assistant("".join(self._answer), "".join(self._thinking))
+        return self._exchange.answered(reply, stop, self._cut)
 
     def take_up(self, tokens: list[int]) -> None:
         """Start after `tokens`, which spell what the exchange already holds."""
         for token in tokens:
             self.add(token)
-        answer, thinking = self._exchange.reply, self._exchange.thinking
+        answer, thinking = self._exchange.reply.text, self._exchange.reply.reasoning
         # What the splitter still holds will come out of it again, unless it becomes a tag.
         if not answer:
             thinking = thinking.removesuffix(self._splitter.held)

@@ -3,7 +3,8 @@
 from dataclasses import replace
 from sys import getsizeof
 
-from chatwin.chat.chat import Exchange, Window
+from chatwin.chat.chat import Window
+from chatwin.chat.messages import Exchange, Message, Passage
 from chatwin.llama.model import Model
 from chatwin.prompt.lru import SizedCache
 from chatwin.prompt.reasoning import Part, Splitter
@@ -28,7 +29,7 @@ class Prompter:
 
     def prompt(self, window: Window, exchange: Exchange) -> list[int]:
         """The window and one more message, up to where its reply begins."""
-        return self.tokenizer.encode(self._render(window, _as_asked(exchange)))
+        return self.tokenizer.encode(self._render(window, *_asked(exchange)))
 
     def history(self, window: Window) -> list[int]:
         """The window at rest, its last reply closed."""
@@ -37,52 +38,63 @@ class Prompter:
     def size(self, window: Window) -> int:
         return len(self.history(window))
 
-    def opening(self, window: Window, draft: str = "") -> list[int]:
-        """The window and the start of a message that is still being written."""
-        return self.tokenizer.encode(self._opening(window) + self.tokenizer.quote(draft))
+    def opening(self, window: Window, pending: str = "") -> list[int]:
+        """The window and the start of a message that is still being typed."""
+        return self.tokenizer.encode(self._opening(window) + self.tokenizer.quote(pending))
+
+    def count(self, exchange: Exchange) -> int:
+        """The tokens of what was said, without those that the template adds."""
+        return sum(self.tokenizer.count(_content(message)) for message in _shown(exchange))
 
     def closing_size(self, window: Window) -> int:
         """The tokens that the template adds after a reply."""
-        answered = replace(window, role=None, exchanges=(Exchange("Hello", "Hello"),))
+        answered = replace(window, system=None, exchanges=(Exchange.of("Hello", "Hello"),))
         asked = self.prompt(answered.emptied(), answered.exchanges[0])
         return max(0, self.size(answered) - len(asked) - 1)
 
     def splitter(self, window: Window, exchange: Exchange) -> Splitter:
         """A splitter for the reply that follows this prompt."""
-        return Splitter(self._template.dialect, self._render(window, _as_asked(exchange)))
+        return Splitter(self._template.dialect, self._render(window, *_asked(exchange)))
 
     def reply_so_far(self, window: Window, exchange: Exchange) -> list[int]:
         """What follows the prompt when an unfinished reply is resumed."""
         splitter, quote = self.splitter(window, exchange), self.tokenizer.quote
-        if exchange.reply:
-            lead_in = splitter.to_answer(reasoned=bool(exchange.thinking))
-            text = lead_in + quote(exchange.reply[exchange.cut :])
+        answer, reasoning = exchange.reply.text, exchange.reply.reasoning
+        if answer:
+            lead_in = splitter.to_answer(reasoned=bool(reasoning))
+            text = lead_in + quote(answer[exchange.cut :])
         else:
-            text = exchange.thinking and splitter.to_reasoning() + quote(exchange.thinking)
+            text = reasoning and splitter.to_reasoning() + quote(reasoning)
         return self.tokenizer.encode(text, after=self.prompt(window, exchange)[-1])
 
     def _opening(self, window: Window) -> str:
-        return self._render(window, BLANK).rpartition(BLANK)[0]
+        return self._render(window, Message.user(BLANK)).rpartition(BLANK)[0]
 
-    def _render(self, window: Window, message: str) -> str:
-        return self._rendered.get((window, message), lambda: self._render_afresh(window, message))
+    def _render(self, window: Window, *following: Message) -> str:
+        key = window, following
+        return self._rendered.get(key, lambda: self._render_afresh(window, following))
 
-    def _render_afresh(self, window: Window, message: str) -> str:
+    def _render_afresh(self, window: Window, following: tuple[Message, ...]) -> str:
         quote = self.tokenizer.quote
-        turns = [text for e in window.exchanges for text in (_as_asked(e), e.reply[e.cut :])]
-        role = window.role and quote(window.role)
-        text = self._template.render(role, window.date, list(map(quote, [*turns, message])))
-        if (
-            not self._think
-            and (start := Splitter(self._template.dialect, text)).part is Part.THINKING
-        ):
-            text += start.dialect.ending  # the template has no switch
+        shown = [*(m for exchange in window.exchanges for m in _shown(exchange)), *following]
+        messages = [{"role": m.role, "content": quote(_content(m))} for m in shown]
+        text = self._template.render(window.system and quote(window.system), window.date, messages)
+        if not self._think:
+            start = Splitter(self._template.dialect, text)
+            text += start.dialect.ending if start.part is Part.THINKING else ""  # it has no switch
         return text
 
 
-def _as_asked(exchange: Exchange) -> str:
-    """Recalled passages follow the message, so that what was prefilled still holds."""
-    if not exchange.recalled:
-        return exchange.user
-    passages = "\n".join(exchange.recalled)
-    return f"{exchange.user}\n\nFrom earlier in this chat:\n{passages}"
+def _asked(exchange: Exchange) -> tuple[Message, ...]:
+    return (exchange.question,)
+
+
+def _shown(exchange: Exchange) -> tuple[Message, ...]:
+    return *_asked(exchange), Message.assistant(exchange.reply.text[exchange.cut :])
+
+
+def _content(message: Message) -> str:
+    """Recalled passages follow the text, so that what was prefilled while typing still holds."""
+    if not (passages := "\n".join(passage.text for passage in message.all(Passage))):
+        return message.content
+    return f"{message.content}\n\nFrom earlier in this chat:\n{passages}"

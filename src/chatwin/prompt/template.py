@@ -25,8 +25,12 @@ _TRIAL_QUESTION = {"role": "user", "content": "Trial question?"}
 _TRIAL_REPLY = {"role": "assistant", "content": dialects.ANSWER} | dict.fromkeys(
     ("reasoning_content", "reasoning", "thinking"), dialects.REASONING
 )
-_TRIAL_ROLE = "Trial role."
-_TRIAL_TURNS = ["First question?", "First answer.", BLANK]
+_TRIAL_SYSTEM = "Trial system prompt."
+_TRIAL_CHAT = [
+    {"role": "user", "content": "First question?"},
+    {"role": "assistant", "content": "First answer."},
+    {"role": "user", "content": BLANK},
+]
 
 
 class Template:
@@ -42,27 +46,24 @@ class Template:
         if prompt:
             self._variables |= self._switch(think, prompt if think else self._after_question({}))
 
-        # A template that refuses or ignores a system message gets the role in the first message.
-        self._takes_role = self._takes_silence = True
-        self._takes_role = _TRIAL_ROLE in self._try(_TRIAL_ROLE, _TRIAL_TURNS)
-        trial = self.render(_TRIAL_ROLE, datetime.now(), _TRIAL_TURNS)
-        if not all(text in trial for text in [_TRIAL_ROLE, *_TRIAL_TURNS]):
+        # If the template refuses or ignores a system message, the prompt opens the first message.
+        self._takes_system = self._takes_silence = True
+        question, answer, blank = _TRIAL_CHAT
+        self._takes_system = _TRIAL_SYSTEM in self._try(_TRIAL_CHAT)
+        trial = self.render(_TRIAL_SYSTEM, datetime.now(), _TRIAL_CHAT)
+        if not all(text in trial for text in [_TRIAL_SYSTEM, *(m["content"] for m in _TRIAL_CHAT)]):
             raise TemplateError("it leaves out some of the messages")
-        self._takes_silence = bool(self._try(_TRIAL_ROLE, [_TRIAL_TURNS[0], "", BLANK]))
-        answered = self._try(_TRIAL_ROLE, _TRIAL_TURNS[:2])
-        self.user_header = _header(trial.partition(BLANK)[0], answered)
+        self._takes_silence = bool(self._try([question, {**answer, "content": ""}, blank]))
+        self.user_header = _header(trial.partition(BLANK)[0], self._try([question, answer]))
 
-    def render(self, role: str | None, date: datetime, turns: list[str]) -> str:
-        """`turns` alternate, the user's first. After one of those comes the reply's header."""
-        messages = [
-            {"role": ("user", "assistant")[index % 2], "content": self._content(text)}
-            for index, text in enumerate(turns)
-        ]
-        if role and self._takes_role:
-            messages.insert(0, {"role": "system", "content": role})
-        elif role:
-            messages[0]["content"] = f"{role}\n\n{turns[0]}"
-        variables = {"messages": messages, "add_generation_prompt": len(turns) % 2 == 1}
+    def render(self, system: str | None, date: datetime, chat: list[dict[str, str]]) -> str:
+        """Unless the last message is the model's, the header of its reply follows."""
+        messages = [{**message, "content": self._content(message["content"])} for message in chat]
+        if system and self._takes_system:
+            messages.insert(0, {"role": "system", "content": system})
+        elif system:
+            messages[0]["content"] = f"{system}\n\n{chat[0]['content']}"
+        variables = {"messages": messages, "add_generation_prompt": chat[-1]["role"] != "assistant"}
         return self._sandbox.render(self._source, date, self._variables | variables)
 
     def _switch(self, think: bool, prompt: str) -> dict[str, object]:
@@ -97,9 +98,9 @@ class Template:
         """A reply stopped while reasoning is empty, which some templates refuse."""
         return text if self._takes_silence or text.strip() else "…"
 
-    def _try(self, role: str, turns: list[str]) -> str:
+    def _try(self, chat: list[dict[str, str]]) -> str:
         try:
-            return self.render(role, datetime.now(), turns)
+            return self.render(_TRIAL_SYSTEM, datetime.now(), chat)
         except TemplateTimeoutError:
             raise
         except TemplateError:
@@ -108,6 +109,6 @@ class Template:
 
 def _header(up_to_message: str, answered: str) -> str:
     """What a template puts between a closed reply and the next message, if that can be told."""
-    reply = _TRIAL_TURNS[1]
+    reply = _TRIAL_CHAT[1]["content"]
     between, closing = up_to_message.partition(reply)[2], answered.partition(reply)[2]
     return between[len(closing) :] if closing and between.startswith(closing) else ""

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from operator import is_not
 
-from chatwin.chat.chat import Chat, Exchange
+from chatwin.chat.chat import Chat
+from chatwin.chat.messages import Exchange
 from chatwin.search import words
 from chatwin.sequences import common_length
 
@@ -41,9 +42,11 @@ class Passages:
         first = len(self.all)
         for index, exchange in enumerate(self._indexed[same:], same):
             # A question holds the very words of a later one, and none of its answer.
-            told = (s for s in words.sentences(exchange.user) if not words.is_question(s))
+            told = (
+                s for s in words.sentences(exchange.question.content) if not words.is_question(s)
+            )
             self.all += (Passage(index, True, text) for text in _packed(told))
-            answered = words.sentences(exchange.reply)
+            answered = words.sentences(exchange.reply.text)
             self.all += (Passage(index, False, text) for text in _packed(answered))
         with self._db:
             self._db.execute("DELETE FROM passages WHERE rowid >= ?", (first,))

@@ -32,7 +32,7 @@ def look_up(
         chosen: list[str] = []
         for number in _best(index, query):  # the latest first
             passage = index.all[number]
-            if passage.exchange >= chat.start or chat.exchanges[passage.exchange].pinned:
+            if passage.exchange >= chat.start or passage.exchange in chat.pins:
                 break  # the model can see this one, and anything older could only mislead it
             if passage.text not in chosen and size("\n".join([*chosen, passage.text])) <= budget:
                 chosen.insert(0, passage.text)

@@ -1,37 +1,134 @@
-"""Keeps the open chat saved as it changes. A failure to save never stops the chat."""
+"""Keeps a session's chats saved as they change. A failure to save never stops a chat.
 
-from collections.abc import Callable
+What goes to disk is the chat without its private exchanges. While saving is off, nothing is added
+to the saved chat, but what the user takes back is still erased from it.
+"""
+
+from contextlib import suppress
 from dataclasses import replace
+from operator import attrgetter
 
-from chatwin.chat.chat import Chat, new_id
-from chatwin.store.chats import Chats, Saved
+from chatwin.chat.chat import Chat
+from chatwin.chat.messages import Exchange, Passage
+from chatwin.events import Info, Notify
+from chatwin.options import Options
+from chatwin.sequences import common_length
+from chatwin.store.chats import Chats, Conflict, Saved
 from chatwin.store.database import StoreError
 
 
 class Journal:
-    def __init__(self, tell: Callable[[str], None]) -> None:
-        self.chats = Chats()
-        self.saved: Saved | None = None
-        self._tell = tell
+    def __init__(self, notify: Notify, *, saves_options: bool = True) -> None:
+        """Without `saves_options`, a reopened chat keeps the options that it was saved with."""
+        self._chats, self._notify, self._saves_options = Chats(), notify, saves_options
+        self._saved: dict[str, Saved] = {}
+        self._unsaved: dict[str, Chat] = {}  # every later save tries these again
         self._failure: StoreError | None = None
 
-    def holds(self, chat: Chat) -> bool:
-        return self.saved is not None and self.saved.chat.id == chat.id and not self._failure
+    def read(self, id_start: str | None, defaults: Options) -> Chat:
+        saved = self._chats.read(id_start, defaults)
+        self._saved[saved.chat.id] = saved
+        return self._unsaved.get(saved.chat.id, saved.chat)
 
-    def record(self, chat: Chat) -> str:
-        """Save the chat, and return the id that it goes by from now on."""
-        previous = self.saved if self.saved and self.saved.chat.id == chat.id else None
-        unchanged = chat == previous.chat if previous else not (chat.exchanges or chat.unanswered)
-        if unchanged or (self._failure and not self._failure.passing):
-            return chat.id
+    def holds(self, chat: Chat) -> bool:
+        """Whether all that was said in `chat` is on disk right now."""
+        if (saved := self._saved.get(chat.id)) and saved.chat.exchanges == chat.exchanges:
+            with suppress(StoreError):
+                return self._chats.is_current(saved)
+        return False
+
+    def record(self, chat: Chat) -> Chat:
+        """Save the chat, and return it as it goes on, which is under a new id after a conflict."""
+        self._unsaved.pop(chat.id, None)
+        self.catch_up()
+        return self._write(chat)
+
+    def catch_up(self) -> None:
+        for chat in list(self._unsaved.values()):
+            self._write(chat)
+
+    def close(self) -> None:
+        """Raises StoreError if a chat could still not be saved."""
+        self.catch_up()
+        self._chats.close()
+        if lost := ", ".join(self._unsaved):
+            self._unsaved.clear()
+            raise StoreError(f"The latest of chat {lost} could not be saved. {self._failure}")
+
+    def _write(self, chat: Chat) -> Chat:
+        previous = self._saved.get(chat.id)
+        stored = self._to_store(chat, previous.chat if previous else None)
+        self._unsaved.pop(chat.id, None)
+        if stored == previous.chat if previous else not stored.everything:
+            return chat
         try:
-            while not (saved := self.chats.write(chat, previous)):
-                taken, chat, previous = chat.id, replace(chat, id=new_id()), None
-                self._tell(f"Another chatwin changed chat {taken}. This one goes on as {chat.id}.")
+            if self._failure and not self._failure.is_temporary:
+                raise self._failure
+            self._saved[chat.id], self._failure = self._chats.write(stored, previous), None
+        except Conflict as conflict:
+            del self._saved[chat.id]
+            return self._write(self._after_conflict(chat, previous, conflict.was_deleted))
         except StoreError as error:
             if not self._failure:
                 self._tell(f"This chat is not being saved, but /export still works. {error}")
-            self._failure = error
-        else:
-            self.saved, self._failure = saved, None
-        return chat.id
+            self._unsaved[chat.id], self._failure = chat, error.with_traceback(None)
+        return chat
+
+    def _tell(self, text: str) -> None:
+        self._notify(Info(text))
+
+    def _to_store(self, chat: Chat, saved: Chat | None) -> Chat:
+        chat = _without_private(chat)
+        if not chat.options.save:
+            if not saved:
+                return Chat(chat.options)
+            kept = common_length(chat.exchanges, saved.exchanges, lambda a, b: not _extends(a, b))
+            return saved.up_to(kept)
+        if saved and not self._saves_options:
+            # What left this call's smaller window should be back in the chat's own.
+            start = chat.start if chat.options.ctx == saved.options.ctx else saved.start
+            return replace(chat, options=saved.options, start=min(start, chat.start))
+        return chat
+
+    def _after_conflict(self, chat: Chat, previous: Saved | None, was_deleted: bool) -> Chat:
+        fork = replace(chat.forked(), unanswered=chat.unanswered)
+        if not (was_deleted and previous):
+            self._tell(f"Another chatwin changed chat {chat.id}. This one goes on as {fork.id}.")
+            return fork
+        self._tell(
+            f"Chat {chat.id} has been deleted, and stays so. You can go on, and only what you say "
+            f"from now on is kept, as chat {fork.id}."
+        )
+        exchanges = list(chat.exchanges)
+        public = (index for index, exchange in enumerate(chat.exchanges) if not exchange.private)
+        for index, deleted in zip(public, previous.chat.everything, strict=False):
+            if exchanges[index].question.content == deleted.question.content:
+                exchanges[index] = replace(exchanges[index], private=True)
+        return replace(fork, exchanges=tuple(exchanges))
+
+
+def _extends(exchange: Exchange, earlier: Exchange) -> bool:
+    return exchange is earlier or exchange.extends(earlier)
+
+
+def _without_private(chat: Chat) -> Chat:
+    everything, length = chat.everything, len(chat.exchanges)
+    if not any(map(attrgetter("private"), everything)):
+        return chat
+    public = [index for index, exchange in enumerate(everything) if not exchange.private]
+
+    def stored(index: int) -> Exchange:
+        """Recalled passages are left out after a private exchange, since they may quote it."""
+        exchange = everything[index]
+        if public[index : index + 1] == [index] or not exchange.question.all(Passage):
+            return exchange
+        messages = (exchange.question.without(Passage), *exchange.messages[1:])
+        return replace(exchange, messages=messages)
+
+    return replace(
+        chat,
+        exchanges=tuple(stored(index) for index in public if index < length),
+        start=sum(index < chat.start for index in public),
+        pins=frozenset(n for n, index in enumerate(public) if index in chat.pins),
+        unanswered=stored(length) if length in public[-1:] else None,
+    )

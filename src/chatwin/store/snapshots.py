@@ -1,4 +1,4 @@
-"""KV caches on disk. Anything off about one makes it a miss, and the text is read again.
+"""KV caches on disk. Anything wrong with one makes it a miss, and the text is prefilled again.
 
 A file is a 16-byte checksum of all that follows, a line of JSON, and llama.cpp's state.
 """
@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING
 
 import xxhash
 
-from chatwin import files, paths
+from chatwin import files, memo, paths
 
 if TYPE_CHECKING:
     from chatwin.engine.cache import Contents
 
 _FORMAT = 1
+_SYSTEM = "role-"
 _CHECKSUM_SIZE = 16
 _ABANDONED_AFTER = 600  # seconds
 
@@ -26,15 +27,15 @@ def chat_name(chat_id: str) -> str:
     return f"chat-{chat_id}"
 
 
-def role_name(digest: str) -> str:
-    return f"role-{digest}"
+def system_name(cache_key: str, tokens: list[int]) -> str:
+    return _SYSTEM + memo.digest(cache_key, tokens)
 
 
-def save(name: str, maker: str, contents: "Contents", budget: int) -> None:
-    """`maker` names the model file, engine and settings, none of which llama.cpp checks."""
+def save(name: str, cache_key: str, contents: "Contents", budget: int) -> None:
+    """`cache_key` names the model file, engine and settings, none of which llama.cpp checks."""
     if contents.state.nbytes > budget:
         return
-    header = json.dumps([_FORMAT, maker, contents.tokens, contents.unshifted]).encode() + b"\n"
+    header = json.dumps([_FORMAT, cache_key, contents.tokens, contents.unshifted]).encode() + b"\n"
     checksum = xxhash.xxh3_128(header)
     checksum.update(contents.state.data)
     with suppress(OSError):
@@ -43,7 +44,7 @@ def save(name: str, maker: str, contents: "Contents", budget: int) -> None:
         _keep_within(budget)
 
 
-def load(name: str, maker: str) -> "Contents | None":
+def load(name: str, cache_key: str) -> "Contents | None":
     import numpy as np
 
     from chatwin.engine.cache import Contents
@@ -54,8 +55,8 @@ def load(name: str, maker: str) -> "Contents | None":
             data = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
         if data.read(_CHECKSUM_SIZE) != xxhash.xxh3_128_digest(memoryview(data)[_CHECKSUM_SIZE:]):
             return None
-        version, made_by, tokens, unshifted = json.loads(data.readline())
-        if (version, made_by) == (_FORMAT, maker):
+        version, saved_key, tokens, unshifted = json.loads(data.readline())
+        if (version, saved_key) == (_FORMAT, cache_key):
             with suppress(OSError):
                 path.touch()
             return Contents(tokens, unshifted, np.frombuffer(data, np.uint8, offset=data.tell()))
@@ -63,8 +64,8 @@ def load(name: str, maker: str) -> "Contents | None":
 
 
 def delete(chat_id: str) -> None:
-    """Roles go too: one of them may be this chat's, and nothing says which."""
-    for name in (chat_name(chat_id), role_name("")):
+    """The snapshots of all system prompts go too, since nothing says which is this chat's."""
+    for name in (chat_name(chat_id), _SYSTEM):
         discard(name)
 
 

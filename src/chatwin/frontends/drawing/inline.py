@@ -25,7 +25,7 @@ _REVEAL = str.maketrans(_PLACEHOLDERS, _DELIMITERS)
 # Markup wraps whole words, so only space, punctuation or unspaced script may touch its outside.
 _WIDE = "\u2013-\u2026\u3000-\ud7af\uff00-\uffef"
 _OPENS = rf"(?:(?<![^\s(\[«{_WIDE}])|(?<=\")(?=\*\*\w))"
-_CLOSES = rf"(?=[.,:;!?)\]'\"»]*(?:[\s{_WIDE}]|\Z)|'s\b|-[a-z][a-z]|\]\()"
+_CLOSES = rf"(?=[.,:;!?)\]'\"»]*(?:[\s{_WIDE}]|\Z)|'s\b|-[a-z][a-z]|\]\(|\[\d)"
 _OPENER = rf"{_OPENS}(?!\*+(?:args|kwargs)\b)(?P<mark>\*\*\*?(?![\s*/])|~~(?=\w)|\*(?=[^\W_]))"
 _PAIR = re.compile(
     r"(?P<code>(?<![A-Za-z0-9=\\`])(?P<ticks>`++).+?(?<!`)(?P=ticks)(?![A-Za-z0-9`]))"

@@ -6,7 +6,7 @@ from typing import TextIO
 from rich.console import Console
 from rich.text import Text
 
-from chatwin.events import Context
+from chatwin.events import Context, Progress
 from chatwin.text import counted, printable
 
 _WIDEST_PICTURE = 100
@@ -59,11 +59,14 @@ class Screen:
             self._write(f"\x1b]52;c;{base64.b64encode(text.encode()).decode()}\a")  # also over SSH
             self.notice(f"Sent {size} to the terminal's clipboard.")
 
-    def progress(self, done: int, total: int) -> None:
+    def progress(self, progress: Progress) -> None:
+        done, total = progress.done, progress.total
         if not total:
+            self.clear_progress()
             return
         filled = _BAR * done // total
-        line = f"Reading {'━' * filled}{'─' * (_BAR - filled)} {done:,}/{total:,}"
+        bar = "━" * filled + "─" * (_BAR - filled)
+        line = f"{printable(progress.activity)} {bar} {done:,}/{total:,}"
         self._write("\r\x1b[K")
         self._console.print(Text(line[: self._console.width - 1], "dim"), end="")
         self._shows_progress = True

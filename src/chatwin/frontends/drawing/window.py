@@ -10,7 +10,7 @@ from chatwin.events import Context, Share
 from chatwin.text import counted, printable
 
 # Each part has its own glyph, so the bar reads without colour too.
-_ROLE, _PINNED, _FREE = ("█", "magenta"), ("▚", "green"), ("·", "dim")
+_SYSTEM, _PINNED, _FREE = ("█", "magenta"), ("▚", "green"), ("·", "dim")
 _EXCHANGES = (("▓", "cyan"), ("▒", "cyan"))
 _WAYS = {"shift": "by shifting the cache", "reread": "by re-reading"}
 
@@ -18,7 +18,7 @@ _WAYS = {"shift": "by shifting the cache", "reread": "by re-reading"}
 def picture(context: Context, width: int) -> Group:
     used = context.role_tokens + sum(share.tokens for share in context.shares)
     parts = [
-        (_ROLE, "", "role", context.role_tokens, ""),
+        (_SYSTEM, "", "system prompt", context.role_tokens, ""),
         *(
             (_look(share), str(share.number), printable(share.title), share.tokens, _tag(share))
             for share in context.shares

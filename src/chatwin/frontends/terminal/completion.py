@@ -1,16 +1,13 @@
 """Tab completion of commands and their arguments."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
 from prompt_toolkit.document import Document
 
-from chatwin import options
-from chatwin.conversation import commands
-from chatwin.errors import ChatwinError
-from chatwin.models.local import all_models
-from chatwin.store.chats import Chats
+from chatwin import ChatwinError, local_models, options, saved_chats
+from chatwin.frontends import commands
 
 
 class CommandCompleter(Completer):
@@ -29,8 +26,8 @@ class CommandCompleter(Completer):
         elif name == "/model":
             yield from _models(argument)
         elif name == "/resume":
-            with suppress(ChatwinError), closing(Chats()) as chats:
-                yield from _starting(argument, ((c.id, c.title) for c in chats.recent(50)))
+            with suppress(ChatwinError):
+                yield from _starting(argument, ((c.id, c.title) for c in saved_chats(most=50)))
         elif name == "/set" and not spaced:
             yield from _starting(setting, ((s.name, s.summary) for s in options.SPECS.values()))
         elif name == "/set" and setting == "model":
@@ -51,6 +48,6 @@ def _paths(typed: str) -> Iterable[Completion]:
 
 
 def _models(typed: str) -> Iterator[Completion]:
-    yield from _starting(typed, ((model.name, model.source) for model in all_models()))
+    yield from _starting(typed, ((model.name, model.source) for model in local_models()))
     if typed:
         yield from _paths(typed)

@@ -31,7 +31,7 @@ _STYLE = Style.from_dict(
         "bottom-toolbar": "noreverse",
         "quiet": "dim",
         "used": "ansicyan",
-        "draft": "ansigreen",
+        "pending": "ansigreen",
         "overflow": "ansired",
     }
 )

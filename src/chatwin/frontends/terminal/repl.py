@@ -1,33 +1,32 @@
-"""The loop of an interactive chat. The prompt takes keys while the model loads and reads."""
+"""The loop of an interactive chat. The prompt takes keys while the model loads and prefills."""
 
 import asyncio
-from contextlib import closing, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import TextIO
 
-from chatwin import events, files
-from chatwin.conversation import commands
-from chatwin.conversation.worker import Worker
-from chatwin.errors import ChatwinError
-from chatwin.frontends import notices
+from chatwin import ChatwinError, events, recent_messages
+from chatwin.frontends import commands, notices, requests
 from chatwin.frontends.display import Display
+from chatwin.frontends.events import Ended, Event, Pending, Returned
 from chatwin.frontends.signals import on_ctrl_c, on_termination
 from chatwin.frontends.terminal import editor, keyboard
 from chatwin.frontends.terminal.toolbar import Toolbar
-from chatwin.models import catalog, names
-from chatwin.options import Options
-from chatwin.store.chats import Chats
+from chatwin.frontends.worker import Worker
 
 _GREETING = "chatwin · /help helps, Ctrl-D leaves"
-_STARTER_HINT = "This small model is only a first taste: `chatwin models` suggests better ones."
 
 
 class Repl:
-    def __init__(self, worker: Worker, screen: TextIO, options: Options) -> None:
-        self._worker, self._screen = worker, screen
+    def __init__(
+        self, worker: Worker, screen: TextIO, on_model: Callable[[str, str], str], *, vi: bool
+    ) -> None:
+        """`on_model` gets the path and name of each model that opens, and gives a hint to show."""
+        self._worker, self._screen, self._on_model = worker, screen, on_model
         self._display, self._toolbar = Display(interactive=True), Toolbar()
-        self._editor = editor.Editor(screen, _earlier_prompts(), self._toolbar, worker.draft)
-        self._editor.use_vi(options.vi)
+        self._editor = editor.Editor(screen, _earlier_messages(), self._toolbar, worker.typed)
+        self._editor.use_vi(vi)
         self._returned = self._banner = ""
         self._exit_status: int | None = None
         worker.on_event = self._wake
@@ -54,47 +53,50 @@ class Repl:
     def _answer(self, text: str) -> None:
         was_rewriting, self._editor.is_rewriting = self._editor.is_rewriting, False
         is_command = commands.is_command(text)
-        try:
-            files.require_unicode(text)
-            if is_command or was_rewriting:
-                with on_ctrl_c(_stop_download):
-                    self._worker.command(text if is_command else f"/edit {text}")
-            else:
-                self._worker.send(text)
-        except ChatwinError as error:
-            self._worker.refuse(error)
-        except KeyboardInterrupt:
-            self._display.screen.notice("Interrupted.")
-        outcome = self._display.follow(self._worker, self._show)
-        if outcome.failed and not is_command:
+        if is_command:
+            self._worker.command(text)
+        elif was_rewriting:
+            self._worker.submit(partial(requests.edit, text=text))
+        else:
+            self._worker.send(text)
+        with self._display:
+            outcome = self._worker.follow(self._show)
+        if (outcome.failed or outcome.interrupted) and not (outcome.replied or is_command):
             self._returned, self._editor.is_rewriting = text, was_rewriting
         if commands.named(text.strip()) is commands.named("/help"):
             self._display.screen.notice(f"\n{editor.HELP}")
         if self._exit_status is None:
             self._display.screen.say("")
 
-    def _show(self, event: events.Event) -> None:
+    def _show(self, event: Event) -> None:
         self._toolbar.update(event)
         match event:
-            case events.Returned():
-                self._returned, self._editor.is_rewriting = event.text, event.replaces_last
+            case Returned(message, replaces_last):
+                self._returned, self._editor.is_rewriting = message.text, replaces_last
+                if message.attachments:
+                    self._worker.submit(partial(requests.attach, message=message))
                 return
-            case events.Ended():
+            case Ended():
                 self._exit_status = event.status
         self._display.show(event)
-        if isinstance(event, events.Ready):
-            self._on_ready(event)
+        if isinstance(event, events.Status):
+            self._on_status(event)
 
-    def _on_ready(self, ready: events.Ready) -> None:
-        self._editor.use_vi(ready.options.vi)
-        if (banner := notices.banner(ready)) == self._banner:
+    def _on_status(self, status: events.Status) -> None:
+        self._editor.use_vi(status.options.vi)
+        if (banner := notices.banner(status)) == self._banner:
             return
         screen, is_first, self._banner = self._display.screen, not self._banner, banner
         screen.say(banner, "bold" if is_first else "dim")
+        hint = self._on_model(status.options.model or "", status.model)
         if is_first:
-            is_starter = ready.model.startswith(names.STARTER.partition("/")[2])
-            screen.notice(f"{_STARTER_HINT}\n" if is_starter else "")
-        catalog.remember(ready.options.model or "")
+            screen.notice(hint)
+
+    def _show_at_prompt(self, event: Event) -> None:
+        if isinstance(event, Pending | events.Progress):
+            self._toolbar.update(event)
+        else:
+            self._editor.print_above(partial(self._show, event))
 
     # Events that arrive while the prompt is showing
 
@@ -103,7 +105,7 @@ class Repl:
         # Once the prompt is drawn, since loading llama.cpp would hold that up.
         loop.call_soon(self._worker.start)
         loop.call_soon(self._catch_up)
-        self._worker.draft(text)
+        self._worker.typed(text)
 
     def _leave(self, status: int) -> None:
         """SystemExit, raised in one of the prompt's tasks, would be printed as that task's bug."""
@@ -120,11 +122,7 @@ class Repl:
         if not app.is_running or app.is_done:
             return
         try:
-            for event in self._worker.events(wait=False):
-                if isinstance(event, events.Drafted | events.Progress):
-                    self._toolbar.update(event)
-                else:
-                    self._editor.print_above(partial(self._show, event))
+            self._worker.follow(self._show_at_prompt, wait=False)
         except Exception as bug:
             app.exit(exception=bug)
             return
@@ -137,11 +135,7 @@ class Repl:
         app.invalidate()
 
 
-def _stop_download() -> None:
-    raise KeyboardInterrupt
-
-
-def _earlier_prompts() -> list[str]:
-    with suppress(ChatwinError), closing(Chats()) as chats:
-        return chats.prompts()
+def _earlier_messages() -> list[str]:
+    with suppress(ChatwinError):
+        return recent_messages()
     return []

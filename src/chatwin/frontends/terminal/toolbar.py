@@ -5,21 +5,22 @@ from dataclasses import dataclass
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 
 from chatwin import events
+from chatwin.frontends.events import Event, Pending
 from chatwin.text import printable
 
 
 @dataclass
 class Toolbar:
-    ready: events.Ready | None = None
-    draft: int = 0
+    ready: events.Status | None = None
+    pending: int = 0
     unread: int = 0
 
-    def update(self, event: events.Event) -> None:
+    def update(self, event: Event) -> None:
         match event:
-            case events.Ready():
-                self.ready, self.draft, self.unread = event, 0, 0
-            case events.Drafted():
-                self.draft = event.tokens
+            case events.Status():
+                self.ready, self.pending, self.unread = event, 0, 0
+            case Pending():
+                self.pending = event.tokens
             case events.Progress():
                 self.unread = event.total - event.done
 
@@ -28,14 +29,14 @@ class Toolbar:
             return [("class:quiet", "Loading the model…")]
         cells = 16 if width >= 70 else 6
         used = round(cells * ready.used / ready.ctx)
-        drafted = min(cells - used, -(-cells * self.draft // ready.ctx))
-        overflows = ready.used + self.draft > ready.ctx
-        draft_style = "class:overflow" if overflows else "class:draft"
+        typed = min(cells - used, -(-cells * self.pending // ready.ctx))
+        overflows = ready.used + self.pending > ready.ctx
+        pending_style = "class:overflow" if overflows else "class:pending"
         line: StyleAndTextTuples = [
             ("class:used", "█" * used),
-            (draft_style, "▒" * drafted),
-            ("class:quiet", "░" * (cells - used - drafted) + f" {ready.used:,}/{ready.ctx:,}"),
-            (draft_style, f" +{self.draft:,}" if self.draft else ""),
+            (pending_style, "▒" * typed),
+            ("class:quiet", "░" * (cells - used - typed) + f" {ready.used:,}/{ready.ctx:,}"),
+            (pending_style, f" +{self.pending:,}" if self.pending else ""),
         ]
         details = [ready.options.on_full, printable(ready.model)]
         if self.unread:

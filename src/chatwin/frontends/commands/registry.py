@@ -2,19 +2,20 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from chatwin import events
-from chatwin.errors import ChatwinError, did_you_mean
+from chatwin import ChatwinError, events
+from chatwin.errors import did_you_mean
+from chatwin.files import require_unicode
+from chatwin.frontends.events import Event
 from chatwin.text import first_words
 
 if TYPE_CHECKING:  # the editor lists the commands before llama.cpp has loaded
-    from chatwin.conversation.conversation import Conversation
+    from chatwin import Session
 
-Handler = Callable[["Conversation", str], str | None]
-Request = Callable[["Conversation"], None]
+Handler = Callable[["Session", str], str | Iterable[Event]]
 
 _COMMAND = re.compile(r"(/(?:[A-Za-z][\w-]*|\?))(?:\s+(.*))?", re.DOTALL)
 
@@ -25,7 +26,6 @@ class Command:
     argument: str
     summary: str
     run: Handler
-    prepare: Callable[[str], str]  # runs first, on the caller's thread, where Ctrl-C can stop it
 
     @property
     def usage(self) -> str:
@@ -54,8 +54,8 @@ def is_command(line: str) -> bool:
     return command is not None or not os.path.lexists(found[1])
 
 
-def request(line: str) -> Request:
-    found = _COMMAND.fullmatch(line.strip())
+def run(session: "Session", line: str) -> Iterable[Event]:
+    found = _COMMAND.fullmatch(require_unicode(line).strip())
     name, argument = (found[1], found[2] or "") if found else (first_words(line), "")
     if not (command := named(name)):
         hint = did_you_mean(name, (name for known in COMMANDS for name in known.names))
@@ -63,20 +63,13 @@ def request(line: str) -> Request:
     is_optional = command.argument.startswith("[")
     if not is_optional and bool(argument) != bool(command.argument):
         raise ChatwinError(f"Use it like this: {command.usage}")
-    argument = argument and command.prepare(argument)
-
-    def run(conversation: "Conversation") -> None:
-        if answer := command.run(conversation, argument):
-            conversation.emit(events.Info(answer))
-
-    return run
+    answer = command.run(session, argument)
+    return [events.Info(answer)] if isinstance(answer, str) else answer
 
 
-def registered(
-    names: str, argument: str, summary: str, prepare: Callable[[str], str] = str
-) -> Callable[[Handler], Handler]:
-    def register(run: Handler) -> Handler:
-        COMMANDS.append(Command(names.split(), argument, summary, run, prepare))
-        return run
+def registered(names: str, argument: str, summary: str) -> Callable[[Handler], Handler]:
+    def register(handler: Handler) -> Handler:
+        COMMANDS.append(Command(names.split(), argument, summary, handler))
+        return handler
 
     return register

@@ -1,0 +1,132 @@
+"""A message is a role and typed parts. An exchange is the messages that leave the window together.
+
+Parts are joined into one string only on the way out, for a template or an export, and nothing is
+ever recovered from that string.
+"""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Literal, TypeVar
+
+from chatwin.text import first_words
+
+Role = Literal["user", "assistant"]
+Stop = Literal["end", "max_tokens", "interrupted", "full", "repetition"]
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+
+
+@dataclass(frozen=True)
+class File:
+    """A file attached to a message, under the name that the model knows it by."""
+
+    name: str
+    text: str
+
+    @property
+    def fenced(self) -> str:
+        fence = "`" + max(re.findall("``+", self.text), key=len, default="``")
+        return f"{self.name}:\n{fence}\n{self.text}\n{fence}"
+
+
+@dataclass(frozen=True)
+class Passage:
+    """Recalled text. The model sees it with the message, but it is not the user's words."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Reasoning:
+    text: str
+
+
+Part = Text | File | Passage | Reasoning
+SomePart = TypeVar("SomePart", bound=Part)
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Role
+    parts: tuple[Part, ...]
+
+    @classmethod
+    def user(cls, text: str, *attached: Part) -> "Message":
+        """Attachments come first, so that they can be prefilled while the text is being typed."""
+        return cls("user", (*attached, Text(text)))
+
+    @classmethod
+    def assistant(cls, text: str, reasoning: str = "") -> "Message":
+        return cls("assistant", (Reasoning(reasoning), Text(text)) if reasoning else (Text(text),))
+
+    def all(self, kind: type[SomePart]) -> tuple[SomePart, ...]:
+        return tuple(part for part in self.parts if isinstance(part, kind))
+
+    def without(self, kind: type[Part]) -> "Message":
+        return replace(self, parts=tuple(part for part in self.parts if not isinstance(part, kind)))
+
+    def adding(self, *parts: Part) -> "Message":
+        return replace(self, parts=(*self.parts, *parts))
+
+    @property
+    def text(self) -> str:
+        return "".join(part.text for part in self.all(Text))
+
+    @property
+    def reasoning(self) -> str:
+        return "".join(part.text for part in self.all(Reasoning))
+
+    @property
+    def attachments(self) -> tuple[File, ...]:
+        return self.all(File)
+
+    @property
+    def content(self) -> str:
+        """What its author said: the files and the text."""
+        return "\n\n".join([*(file.fenced for file in self.all(File)), self.text])
+
+    def gist(self, limit: int = 40) -> str:
+        """How it begins, with its files named instead of quoted."""
+        names = ", ".join(file.name for file in self.attachments)
+        return first_words(f"[{names}] {self.text}" if names else self.text, limit)
+
+
+@dataclass(frozen=True)
+class Exchange:
+    messages: tuple[Message, ...]  # the user's first
+    stop: Stop = "end"
+    cut: int = 0  # characters at the start of a long reply that have left the window
+    private: bool = False  # said while saving was off, so never to be written to disk
+
+    @classmethod
+    def of(cls, question: str, reply: str | None = None) -> "Exchange":
+        asked = cls((Message.user(question),))
+        return asked if reply is None else asked.answered(Message.assistant(reply))
+
+    @property
+    def question(self) -> Message:
+        return self.messages[0]
+
+    @property
+    def reply(self) -> Message:
+        """The model's answer, which is empty until it has begun."""
+        return self.messages[-1] if len(self.messages) > 1 else Message.assistant("")
+
+    def asking(self, question: Message) -> "Exchange":
+        """This exchange begun anew."""
+        return Exchange((question,), private=self.private)
+
+    def answered(self, reply: Message, stop: Stop = "end", cut: int = 0) -> "Exchange":
+        return replace(self, messages=(self.question, reply), stop=stop, cut=cut)
+
+    def extends(self, earlier: "Exchange") -> bool:
+        """Whether all the text of `earlier` is still here, as when a reply has only grown."""
+        texts = [part.text for message in self.messages for part in message.parts]
+        return all(
+            any(text.startswith(part.text) for text in texts)
+            for message in earlier.messages
+            for part in message.parts
+        )

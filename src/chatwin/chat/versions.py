@@ -1,0 +1,42 @@
+"""What undo, retry and edit have replaced, for restore. It is held in memory alone."""
+
+from dataclasses import replace
+
+from chatwin.chat.chat import Chat
+from chatwin.errors import ChatwinError
+
+
+class Versions:
+    def __init__(self) -> None:
+        self._earlier: list[Chat] = []
+        self._has_moved_on = False
+
+    def keep(self, chat: Chat) -> None:
+        """The last exchange of `chat` is about to be taken back or replaced."""
+        if self._has_moved_on or not self._belongs_to(chat):
+            self._earlier, self._has_moved_on = [], False
+        self._earlier.append(chat)
+
+    def move_on(self) -> None:
+        """A new exchange has been added."""
+        self._has_moved_on = True
+
+    def restore(self, current: Chat) -> Chat:
+        """The latest version. It is a fork of `current` if that has exchanges that would be lost.
+
+        A reply that makes way goes to the back of the line, so restoring again visits each in turn.
+        """
+        if not self._belongs_to(current):
+            raise ChatwinError("There is nothing to restore. It follows an undo, retry or edit.")
+        version = self._earlier.pop()
+        last = len(version.exchanges) - 1
+        restored = replace(current.up_to(last), exchanges=version.exchanges, pins=version.pins)
+        if self._has_moved_on or len(current.exchanges) > len(version.exchanges):
+            self._earlier.clear()
+            return restored.forked()
+        if len(current.exchanges) == len(version.exchanges):
+            self._earlier.insert(0, current)
+        return restored
+
+    def _belongs_to(self, chat: Chat) -> bool:
+        return bool(self._earlier) and self._earlier[-1].id == chat.id

@@ -1,0 +1,91 @@
+"""Opens a chat on its model: at the start, and after a change of options, model or chat.
+
+Whatever can fail is done before the window that is being replaced is touched.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from chatwin.chat.chat import Chat
+from chatwin.engine import slot as slots
+from chatwin.errors import ChatwinError
+from chatwin.events import Info, Notify, Progress
+from chatwin.models import catalog, names
+from chatwin.models.local import LocalModel
+from chatwin.options import DEFAULT_CTX, Options
+from chatwin.window import admission
+from chatwin.window.manager import WindowManager
+
+
+@dataclass(frozen=True)
+class Opener:
+    notify: Notify
+    cancelled: Callable[[], bool]
+
+    def first(self, options: Options) -> WindowManager:
+        model = self._obtain(options.model)
+        return self.new(_on_model(Chat(options), model), None)
+
+    def new(self, chat: Chat, old: WindowManager | None) -> WindowManager:
+        window = self._open(chat, old)
+        window.forget_evicted()
+        return window
+
+    def saved(
+        self, chat: Chat, changes: Mapping[str, Any], old: WindowManager | None
+    ) -> WindowManager:
+        model = chat.options.model
+        is_loaded = old is not None and old.chat.options.model == model
+        if not ("model" in changes or is_loaded or catalog.find(model or "")):
+            raise ChatwinError(f"The chat's model, {model}, is gone. Name one with -m.")
+        window = self.new(self._changed(chat, changes, None), old)
+        window.restore_snapshot()
+        _resize(window, chat.options.ctx or DEFAULT_CTX)
+        return window
+
+    def reconfigured(self, old: WindowManager, changes: Mapping[str, Any]) -> WindowManager:
+        chat = self._changed(old.chat, changes, old.slot.engine.file)
+        window = self._open(chat, old, reload="model" in changes)
+        window.take_over(old)
+        _resize(window, old.ctx)
+        return window
+
+    def _open(self, chat: Chat, old: WindowManager | None, reload: bool = False) -> WindowManager:
+        slot = slots.load(chat.options, old.slot if old else None, self.cancelled, reload=reload)
+        admission.check_system(slot, chat)
+        window = WindowManager(chat, slot, self.notify, self.cancelled)
+        window.size(chat)  # this template may refuse what another has held
+        return window
+
+    def _changed(self, chat: Chat, changes: Mapping[str, Any], loaded: LocalModel | None) -> Chat:
+        if "model" not in changes:
+            return chat.changing(changes)
+        model = self._obtain(changes["model"])
+        if model.reference != chat.options.model:
+            # The template and a model's own settings belong to the old model.
+            own = loaded.defaults() if loaded else {}
+            stale = [key for key, value in own.items() if getattr(chat.options, key) == value]
+            chat = chat.changing({key: getattr(Options, key) for key in [*stale, "template"]})
+            chat = _on_model(chat, model)
+        return chat.changing({**changes, "model": model.reference})
+
+    def _obtain(self, name: str | None) -> LocalModel:
+        def report(text: str, done: int = 0, total: int = 0) -> None:
+            self.notify(Progress(done, total, f"Fetching {text}") if total else Info(text))
+
+        name = (catalog.last_used() or names.STARTER) if name is None else name
+        return catalog.obtain(name, cancelled=self.cancelled, report=report)
+
+
+def _on_model(chat: Chat, model: LocalModel) -> Chat:
+    """Settings that come with a model, as Ollama's do, fill in what the user has left open."""
+    left_open = {key for key, value in vars(chat.options).items() if value == getattr(Options, key)}
+    own = {key: value for key, value in model.defaults().items() if key in left_open}
+    return chat.changing({**own, "model": model.reference})
+
+
+def _resize(window: WindowManager, earlier_ctx: int) -> None:
+    if window.ctx > earlier_ctx:
+        window.refill()
+    window.fit()

@@ -1,0 +1,374 @@
+"""`chatwin.Session`: one open chat on one model. docs/python.md is its manual."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self, Unpack
+
+from chatwin import files as filesystem
+from chatwin.chat import transcript
+from chatwin.chat.chat import Chat
+from chatwin.chat.messages import Exchange, File, Message
+from chatwin.chat.versions import Versions
+from chatwin.errors import Cancelled, ChatwinError, never
+from chatwin.events import Context, Dropped, Info, Notify, Reply, Status
+from chatwin.options import Options, checked
+from chatwin.search.passages import Passages
+from chatwin.session import attachments
+from chatwin.session.attachments import Attachable
+from chatwin.session.keywords import Keywords
+from chatwin.session.opening import Opener
+from chatwin.session.relay import Relay, Stream
+from chatwin.session.turn import Turn, recalls, window_full
+from chatwin.store.journal import Journal
+from chatwin.window import admission, overview, read_ahead
+from chatwin.window.manager import WindowManager
+
+_EXCHANGES_INDEXED_PER_STEP = 100
+
+
+class Session:
+    """A chat that goes on past the end of its window. Use it from one thread at a time.
+
+    Exchanges are numbered from 1. A method that raises ChatwinError has changed nothing, except
+    that whatever was generated of a reply is kept.
+    """
+
+    def __init__(
+        self,
+        *,
+        resume: str | bool = False,
+        on_event: Notify | None = None,
+        cancelled: Callable[[], bool] = never,
+        defaults: Mapping[str, Any] | None = None,
+        save_options: bool = True,
+        **options: Unpack[Keywords],
+    ) -> None:
+        """Load the model, and open a new chat or the saved one that `resume` names.
+
+        `on_event` gets progress, and the notices that arise outside a stream. `cancelled` is polled
+        during every wait, and stops it. `options` outrank a saved chat's own, and those outrank
+        `defaults`. Without `save_options`, they are not saved with a chat that was resumed.
+        """
+        self._relay = Relay(on_event)
+        self._opener = Opener(self._relay.notify, cancelled)
+        self._journal = Journal(self._relay.notify, saves_options=save_options or not resume)
+        self._passages, self._versions = Passages(), Versions()
+        self._given = checked(options, self._tell)
+        self._attached: tuple[File, ...] = ()
+        self._left_unsaved: dict[str, Chat] = {}  # by a fork, which must lose nothing
+        self._retries, self._has_replied = 0, False
+        self._open: WindowManager | None = None
+        base = Options(**{"save": False, **checked(defaults or {})})
+        try:
+            if resume is False:
+                self._open = self._opener.first(replace(base, **self._given))
+            else:
+                saved = self._journal.read(None if resume is True else resume, base)
+                self._open = self._opener.saved(saved, self._given, None)
+        except BaseException:
+            self._journal.close()
+            raise
+
+    def close(self) -> None:
+        """Stop any reply, save the chat if it is being saved, and let go of the model."""
+        if self._open:
+            try:
+                self._leave_chat()
+            finally:
+                self._open = None
+                self._journal.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    # Looking at the chat
+
+    @property
+    def messages(self) -> list[dict[str, Any]]:
+        """The whole chat as OpenAI-style messages, including what has left the window."""
+        return transcript.messages(self._window.chat)
+
+    @property
+    def exchanges(self) -> tuple[Exchange, ...]:
+        return self._window.chat.exchanges
+
+    @property
+    def pins(self) -> list[int]:
+        return sorted(index + 1 for index in self._window.chat.pins)
+
+    @property
+    def unanswered(self) -> Message | None:
+        """A message that was sent, but stopped before its reply began."""
+        asked = self._window.chat.unanswered
+        return asked.question if asked else None
+
+    @property
+    def options(self) -> Options:
+        return self._window.chat.options
+
+    @property
+    def last_reply(self) -> Reply | None:
+        return self._relay.last_reply
+
+    @property
+    def is_saved(self) -> bool:
+        return self._journal.holds(self._window.chat)
+
+    def exchange(self, number: int | None = None) -> Exchange:
+        """The exchange with this number, or else the last."""
+        if not (count := len(self.exchanges)):
+            raise ChatwinError("There is no exchange yet. Send a message first.")
+        if number is not None and not 1 <= number <= count:
+            raise ChatwinError(f"There is no exchange {number}: they go from 1 to {count}.")
+        return self.exchanges[(number or count) - 1]
+
+    def status(self) -> Status:
+        window = self._window
+        return Status(
+            ctx=window.ctx,
+            used=window.used,
+            role_tokens=window.system_tokens,
+            slide=window.way_of_sliding,
+            chat=window.chat.id,
+            model=window.slot.engine.file.name,
+            threads=window.slot.settings.threads,
+            backend=window.slot.settings.backend,
+            options=window.chat.options,
+        )
+
+    def context(self) -> Context:
+        return overview.context(self._idle)
+
+    def count_tokens(self, text: str) -> int:
+        """The tokens of a message with this text and the attached files, estimated if huge."""
+        content = Message.user(text, *self._attached).content
+        return admission.estimate(self._window.slot, filesystem.require_unicode(content))
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write the chat as Markdown, or as JSON if the name ends in .json."""
+        is_json = Path(path).suffix.lower() == ".json"
+        text = (transcript.as_json if is_json else transcript.as_markdown)(self._window.chat)
+        try:
+            filesystem.write_text(Path(path), text)
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", error)
+            raise ChatwinError(f"Cannot write {path}: {reason}.") from error
+
+    # Talking
+
+    def send(self, text: str, *, files: Iterable[Attachable] = ()) -> Reply:
+        """Send a message, and wait for the whole reply."""
+        return self._relay.reply_of(self.stream(text, files=files))
+
+    def stream(self, text: str, *, files: Iterable[Attachable] = ()) -> Stream:
+        """Send a message, and yield its events. Leaving early stops the reply and keeps it."""
+        message = Message.user(text, *self._attached, *attachments.read(self._idle, files))
+        if not message.content.strip():
+            raise ChatwinError("The message is empty.")
+        self._retries = 0
+        return self._relay.stream(self._detaching(self._turn().ask(self._new_exchange(message))))
+
+    def retry(self) -> Stream:
+        """Generate a different last reply."""
+        turn, last = self._turn(), self.exchange()
+        self._retries += 1
+        return self._relay.stream(turn.replace_last(last.asking(last.question), self._retries))
+
+    def edit(self, text: str) -> Stream:
+        """Replace the text of the last message, and have it answered again. Its files stay."""
+        turn, last = self._turn(), self.exchange()
+        asked = self._new_exchange(Message.user(text, *last.question.attachments))
+        self._retries = 0
+        return self._relay.stream(
+            turn.replace_last(replace(asked, private=asked.private or last.private))
+        )
+
+    def continue_reply(self) -> Stream:
+        turn, last = self._turn(), self.exchange()
+        if last.stop == "end":
+            raise ChatwinError("The last reply is finished. Send a message to ask for more.")
+        return self._relay.stream(turn.replace_last(last))
+
+    def add(self, text: str, reply: str, *, pinned: bool = False) -> None:
+        """Add an exchange without generating. The policy applies as usual."""
+        window = self._idle
+        answer = Message.assistant(filesystem.require_unicode(reply))
+        exchange = self._new_exchange(Message.user(text)).answered(answer)
+        admission.check_message(window.slot, window.chat, exchange)
+        if pinned:
+            admission.check_pins(window.slot, window.chat.adding(exchange, pinned=True))
+        elif not window.policy.ends_chat:
+            may_cut = window.policy.slides
+            exchange = admission.fitted(window.slot, window.chat, exchange, may_cut=may_cut)
+        if not window.make_room_for(exchange):
+            raise window_full(window, self._journal)
+        if exchange.cut:
+            cut = admission.estimate(window.slot, reply[: exchange.cut])
+            self._relay.notify(Dropped("slide", 0, cut))
+        longer = window.chat.adding(exchange, pinned=pinned)
+        window.update(replace(longer, unanswered=window.chat.unanswered))
+        self._versions.move_on()
+        window.end_turn()
+        self._save()
+
+    def attach(self, *files: Attachable) -> dict[str, int]:
+        """Put files before the next message, and return the tokens of each by its name."""
+        window = self._idle
+        added = attachments.read(window, files)
+        message = Exchange((Message.user("", *self._attached, *added),))
+        admission.check_message(window.slot, window.chat, message, attachments.described(added))
+        self._attached += added
+        return {file.name: admission.estimate(window.slot, file.fenced) for file in added}
+
+    def detach(self) -> None:
+        self._attached = ()
+
+    # Revising
+
+    def undo(self) -> Exchange:
+        window, undone = self._idle, self.exchange()
+        self._versions.keep(window.chat)
+        window.update(window.chat.without_last())
+        self._save()
+        return undone
+
+    def restore(self) -> Exchange:
+        """Bring back what the last undo, retry or edit replaced; in a fork, if more followed."""
+        self._change_to(self._versions.restore(self._idle.chat))
+        return self.exchange()
+
+    def fork(self, number: int | None = None) -> None:
+        """Go on in a new chat that ends with this exchange. The old one can be resumed."""
+        chat = self._idle.chat
+        self.exchange(number)
+        self._change_to(chat.up_to(number or len(chat.exchanges)).forked())
+
+    def pin(self, number: int | None = None) -> None:
+        """Keep an exchange in the window for good, and bring it back if it has left."""
+        window = self._idle
+        self.exchange(number)
+        pinned = window.chat.pinning((number or len(self.exchanges)) - 1, True)
+        admission.check_pins(window.slot, pinned)
+        self._change_to(pinned)
+
+    def unpin(self, number: int) -> None:
+        window = self._idle
+        if number not in self.pins:
+            pins = ", ".join(map(str, self.pins))
+            raise ChatwinError(f"Pinned are: {pins}." if pins else "Nothing is pinned.")
+        unpinned = window.chat.pinning(number - 1, False)
+        window.evict(unpinned)  # an old pin leaves as soon as it is let go
+        self._change_to(unpinned)
+
+    # Changing the options or the chat
+
+    def configure(self, **options: Unpack[Keywords]) -> None:
+        """Change options, the model among them, and keep the chat."""
+        changes = checked(options, self._tell)
+        self._open = self._opener.reconfigured(self._idle, changes)
+        self._given = {key: value for key, value in self._given.items() if key not in changes}
+        self._save()
+
+    def clear(self) -> None:
+        """Start a new chat with the same options."""
+        self._leave_chat()
+        self._open = self._opener.new(Chat(self.options), self._window)
+        self.detach()
+
+    def resume(self, chat_id: str) -> None:
+        """Change to the chat whose id starts so."""
+        chat = self._left_unsaved.get(chat_id) or self._journal.read(chat_id, self.options)
+        self._leave_chat()
+        left, self._open = self._window.chat, self._opener.saved(chat, self._given, self._window)
+        if self._left_unsaved.pop(chat_id, None):
+            self._hold_if_unsaved(left)
+        self.detach()
+
+    # Working ahead
+
+    def prefill(self) -> None:
+        """Prefill the window now, so that the next message waits for nothing but itself."""
+        window = self._idle
+        prompter = window.prompter
+        render = prompter.opening if self.options.read_ahead else prompter.history
+        if not window.prefill(render(window.chat.window)):
+            raise Cancelled
+        if recalls(window):
+            self._passages.follow(window.chat)
+        if not self._has_replied:  # only what follows a reply counts towards the next one
+            window.restart_tally()
+        self._has_replied = False
+
+    def prefill_typed(self, text: str, is_wanted: Callable[[str], bool]) -> Iterator[float]:
+        """Prefill a message as it is typed, in steps. Each yields the seconds to wait after it.
+
+        A step is aborted once `is_wanted` says no to the part of `text` that it is decoding.
+        """
+        window = self._idle
+        if self.options.read_ahead:
+            yield from read_ahead.steps(window, Message.user(text, *self._attached), is_wanted)
+        while recalls(window) and not self._passages.follow(
+            window.chat, _EXCHANGES_INDEXED_PER_STEP
+        ):
+            yield 0
+
+    @property
+    def _window(self) -> WindowManager:
+        if not self._open:
+            raise ChatwinError("The session is closed.")
+        return self._open
+
+    @property
+    def _idle(self) -> WindowManager:
+        """The window, once any reply that the caller has left unfinished is stopped."""
+        self._relay.close_stream()
+        return self._window
+
+    def _tell(self, text: str) -> None:
+        self._relay.notify(Info(text))
+
+    def _turn(self) -> Turn:
+        self._has_replied = True
+        return Turn(self._idle, self._journal, self._passages, self._versions)
+
+    def _new_exchange(self, question: Message) -> Exchange:
+        return Exchange((question,), private=self.options.save is False)
+
+    def _detaching(self, turn: Stream) -> Stream:
+        """The attached files go with the message, unless it fails before any reply."""
+        attached, length, self._attached = self._attached, len(self.exchanges), ()
+        try:
+            yield from turn
+        except ChatwinError:
+            self._attached = attached if len(self.exchanges) == length else ()
+            raise
+
+    def _change_to(self, chat: Chat) -> None:
+        window = self._window
+        if is_fork := chat.id != window.chat.id:
+            self._hold_if_unsaved(window.chat)
+        window.update(chat)
+        if is_fork and chat.start == len(chat.exchanges):
+            window.refill()
+        window.fit()
+        self._save()
+
+    def _hold_if_unsaved(self, chat: Chat) -> None:
+        if not self._journal.holds(chat):
+            self._left_unsaved[chat.id] = chat
+
+    def _save(self) -> None:
+        self._window.update(self._journal.record(self._window.chat))
+
+    def _leave_chat(self) -> None:
+        window = self._idle
+        self._journal.catch_up()
+        if self._journal.holds(window.chat):
+            with suppress(ChatwinError):  # it is only a cache
+                window.save_snapshot()

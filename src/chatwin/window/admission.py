@@ -1,0 +1,82 @@
+"""What may enter a window. Anything too large is refused whole, with the sizes and the way out."""
+
+from dataclasses import replace
+
+from chatwin import files
+from chatwin.chat import policy
+from chatwin.chat.chat import Chat
+from chatwin.chat.messages import Exchange
+from chatwin.engine.slot import Slot
+from chatwin.errors import ChatwinError
+
+TALK_ROOM = 48  # the system prompt and the pins must leave at least this for an exchange
+_REPLY_ROOM = 16  # a message must leave at least this for its reply
+_SAMPLE = 32_000  # characters; enough to tell that a text is far too long
+
+
+def check_system(slot: Slot, chat: Chat) -> None:
+    _refuse_far_too_long(slot, "system prompt", chat.options.system or "")
+    tokens = slot.prompter.size(chat.window.emptied())
+    if tokens + TALK_ROOM > slot.ctx:
+        raise _too_large(slot, "system prompt", f"{tokens:,}", tokens + TALK_ROOM)
+
+
+def check_message(slot: Slot, chat: Chat, exchange: Exchange, what: str = "message") -> None:
+    _refuse_far_too_long(slot, what, files.require_unicode(content := exchange.question.content))
+    if (needed := least_window(slot, chat, exchange)) > slot.ctx:
+        raise _too_large(slot, what, f"{estimate(slot, content):,}", needed)
+
+
+def check_pins(slot: Slot, chat: Chat) -> None:
+    kept = slot.prompter.size(policy.reset(chat).window)
+    if kept + max(TALK_ROOM, slot.ctx // 8) > slot.ctx:
+        raise ChatwinError(
+            f"The system prompt and the pins would take {kept:,} of the window's {slot.ctx:,} "
+            "tokens and leave no room to talk. /unpin another, or /set ctx higher."
+        )
+
+
+def fitted(slot: Slot, chat: Chat, given: Exchange, *, may_cut: bool) -> Exchange:
+    """A given reply that is too long for the window keeps its tail, as a generated one does."""
+    alone, reply, exchange = policy.reset(chat), given.reply.text, given
+    surplus = len(reply) - _SAMPLE - 16 * slot.ctx
+    if not may_cut:
+        _refuse_far_too_long(slot, "exchange", reply)
+    elif surplus > 0 and estimate(slot, reply) > 2 * slot.ctx:
+        exchange = replace(given, cut=surplus)
+    while (size := slot.prompter.size(alone.adding(exchange).window)) > slot.ctx:
+        if not may_cut or exchange.cut == len(reply):
+            tokens = estimate(slot, given.question.content + reply)
+            raise _too_large(slot, "exchange", f"{tokens:,}", max(size, tokens))
+        exchange = replace(exchange, cut=(exchange.cut + len(reply) + 1) // 2)
+    return exchange
+
+
+def least_window(slot: Slot, chat: Chat, exchange: Exchange) -> int:
+    return len(slot.prompter.prompt(policy.reset(chat).window, exchange)) + _REPLY_ROOM
+
+
+def estimate(slot: Slot, text: str) -> int:
+    """Tokens in `text`, scaled up from its start if that alone overfills the window."""
+    count, sample = slot.prompter.tokenizer.count, text[: max(_SAMPLE, 8 * slot.ctx)]
+    if len(sample) < len(text) and count(sample) > slot.ctx:
+        return count(sample) * len(text) // len(sample)
+    return count(text)
+
+
+def _refuse_far_too_long(slot: Slot, what: str, text: str) -> None:
+    """Rendering and tokenizing megabytes would take seconds."""
+    if len(text) > _SAMPLE and (tokens := estimate(slot, text)) > 2 * slot.ctx:
+        raise _too_large(slot, what, f"about {tokens:,}", tokens * 11 // 10)
+
+
+def _too_large(slot: Slot, what: str, size: str, needed: int) -> ChatwinError:
+    roomy = -(-(needed + 128) // 256) * 256
+    trained = slot.engine.header.trained_length or roomy
+    way_out = f"--ctx {min(roomy, trained)} would hold it"
+    if needed > trained:
+        way_out = f"It would take --ctx {roomy}, and this model stops at {trained:,}"
+    return ChatwinError(
+        f"The {what} is {size} tokens, which leaves no room to talk in a window of "
+        f"{slot.ctx:,}. {way_out}."
+    )
