@@ -10,7 +10,7 @@ from typing import Literal, TypeVar
 
 from chatwin.text import first_words
 
-Role = Literal["user", "assistant"]
+Role = Literal["user", "assistant", "tool"]
 Stop = Literal["end", "max_tokens", "interrupted", "full", "repetition"]
 
 
@@ -21,7 +21,10 @@ class Text:
 
 @dataclass(frozen=True)
 class File:
-    """A file attached to a message, under the name that the model knows it by."""
+    """A file attached to a message, under the name that the model knows it by.
+
+    If it has pages, a form feed ends each of them.
+    """
 
     name: str
     text: str
@@ -33,10 +36,23 @@ class File:
 
 
 @dataclass(frozen=True)
+class Document(File):
+    """A file too large for the window. The model sees its name, and what is found in it."""
+
+
+@dataclass(frozen=True)
 class Passage:
-    """Recalled text. The model sees it with the message, but it is not the user's words."""
+    """Recalled text. The model sees it with the message, but it is not the user's words.
+
+    It comes from an exchange, or from a file: by page if that has pages, and otherwise by lines.
+    """
 
     text: str
+    exchange: int | None = None  # these all count from 1
+    file: str | None = None
+    page: int | None = None
+    first_line: int | None = None
+    last_line: int | None = None
 
 
 @dataclass(frozen=True)
@@ -44,7 +60,21 @@ class Reasoning:
     text: str
 
 
-Part = Text | File | Passage | Reasoning
+@dataclass(frozen=True)
+class ToolCall:
+    id: str
+    name: str
+    text: str  # the arguments as a JSON object; or what the model wrote, if that is malformed
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    id: str  # that of the call
+    name: str
+    text: str
+
+
+Part = Text | File | Document | Passage | Reasoning | ToolCall | ToolResult
 SomePart = TypeVar("SomePart", bound=Part)
 
 
@@ -73,7 +103,7 @@ class Message:
 
     @property
     def text(self) -> str:
-        return "".join(part.text for part in self.all(Text))
+        return "".join(part.text for part in self.parts if isinstance(part, Text | ToolResult))
 
     @property
     def reasoning(self) -> str:
@@ -88,6 +118,12 @@ class Message:
         """What its author said: the files and the text."""
         return "\n\n".join([*(file.fenced for file in self.all(File)), self.text])
 
+    @property
+    def inline(self) -> str:
+        """The content as it stands in the window, where a document is only named."""
+        files = (f"[{f.name}]" if isinstance(f, Document) else f.fenced for f in self.attachments)
+        return "\n\n".join([*files, self.text])
+
     def gist(self, limit: int = 40) -> str:
         """How it begins, with its files named instead of quoted."""
         names = ", ".join(file.name for file in self.attachments)
@@ -96,9 +132,12 @@ class Message:
 
 @dataclass(frozen=True)
 class Exchange:
-    messages: tuple[Message, ...]  # the user's first
+    """The user's message, any steps of tool calls and their results, and the reply."""
+
+    messages: tuple[Message, ...]
     stop: Stop = "end"
     cut: int = 0  # characters at the start of a long reply that have left the window
+    dropped: int = 0  # messages at the start of `steps` that have left the window
     private: bool = False  # said while saving was off, so never to be written to disk
 
     @classmethod
@@ -113,14 +152,20 @@ class Exchange:
     @property
     def reply(self) -> Message:
         """The model's answer, which is empty until it has begun."""
-        return self.messages[-1] if len(self.messages) > 1 else Message.assistant("")
+        last = self.messages[-1]
+        return last if last.role == "assistant" else Message.assistant("")
+
+    @property
+    def steps(self) -> tuple[Message, ...]:
+        """Each message of the model's that calls tools, followed by one for each result."""
+        return self.messages[1 : -1 if self.messages[-1].role == "assistant" else None]
 
     def asking(self, question: Message) -> "Exchange":
         """This exchange begun anew."""
         return Exchange((question,), private=self.private)
 
     def answered(self, reply: Message, stop: Stop = "end", cut: int = 0) -> "Exchange":
-        return replace(self, messages=(self.question, reply), stop=stop, cut=cut)
+        return replace(self, messages=(self.question, *self.steps, reply), stop=stop, cut=cut)
 
     def extends(self, earlier: "Exchange") -> bool:
         """Whether all the text of `earlier` is still here, as when a reply has only grown."""

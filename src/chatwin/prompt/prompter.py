@@ -86,7 +86,7 @@ class Prompter:
 
 
 def _asked(exchange: Exchange) -> tuple[Message, ...]:
-    return (exchange.question,)
+    return exchange.question, *exchange.steps[exchange.dropped :]
 
 
 def _shown(exchange: Exchange) -> tuple[Message, ...]:
@@ -96,5 +96,5 @@ def _shown(exchange: Exchange) -> tuple[Message, ...]:
 def _content(message: Message) -> str:
     """Recalled passages follow the text, so that what was prefilled while typing still holds."""
     if not (passages := "\n".join(passage.text for passage in message.all(Passage))):
-        return message.content
-    return f"{message.content}\n\nFrom earlier in this chat:\n{passages}"
+        return message.inline
+    return f"{message.inline}\n\nFrom earlier in this chat:\n{passages}"

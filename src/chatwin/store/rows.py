@@ -24,7 +24,7 @@ def chat_fields(chat: Chat) -> str:
 
 
 def exchange_fields(exchange: Exchange) -> str:
-    return json.dumps({"stop": exchange.stop, "cut": exchange.cut})
+    return json.dumps({"stop": exchange.stop, "cut": exchange.cut, "dropped": exchange.dropped})
 
 
 def part_rows(exchange: Exchange) -> list[Row]:

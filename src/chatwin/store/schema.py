@@ -68,7 +68,7 @@ CREATE TABLE exchanges (
     id INTEGER PRIMARY KEY,
     chat TEXT NOT NULL REFERENCES chats ON DELETE CASCADE,
     position INTEGER NOT NULL,
-    fields TEXT NOT NULL,  -- JSON: stop, cut
+    fields TEXT NOT NULL,  -- JSON: stop, cut, and how many steps were dropped
     UNIQUE (chat, position)
 );
 CREATE TABLE parts (
