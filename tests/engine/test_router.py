@@ -125,6 +125,24 @@ def test_a_one_shot_call_repacks_only_for_a_long_reply(repackable, mapped_wins, 
     assert [is_repacked for _, is_repacked, _ in decodes] == [False] * 127 + [True] * 3
 
 
+def test_a_one_shot_call_repacks_for_a_prefill_that_repays_it(
+    repackable, mapped_wins, decodes, monkeypatch
+):
+    monkeypatch.setattr(costs, "prefill_seconds", lambda model, *_: 2 - model.is_repacked)
+    cache = opened(repackable, one_shot=True).cache
+    decodes.clear()
+    cache.sync(TEXT[:600])
+    cache.append([50] * 40)
+    assert all(is_repacked for _, is_repacked, _ in decodes)
+
+
+def test_a_prefill_that_grows_gets_a_larger_context(repackable, mapped_wins):
+    cache = opened(repackable).cache
+    for length in (224, 480, 992, 1100, 2000):
+        assert cache.sync(TEXT[:length])
+        assert cache.append([50] * 31)
+
+
 def test_weights_are_never_taken_from_a_replaced_file(repackable, mapped_wins, decodes, tmp_path):
     cache = opened(repackable).cache
     models.tiny(tmp_path / "other.gguf", seed=1).replace(repackable)

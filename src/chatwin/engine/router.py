@@ -21,13 +21,14 @@ from chatwin.engine.engine import Engine
 from chatwin.engine.tuning import costs, hardware
 from chatwin.engine.tuning.settings import Settings
 from chatwin.llama import library, state
-from chatwin.llama.context import Context, State
+from chatwin.llama.context import Context, State, attended
 
 _SHALLOW = 512  # tokens in the window, up to which flash attention wins for every batch
 _LONG_PREFILL, _FULL_TILE = 128, 64  # tokens; flash attention is tiled only from 64 on
 _LEAST_WORK = 5e10  # tokens x bytes of weights; less takes about as long as measuring it
 _BULK_BATCH, _BLAS_BATCH = 256, 512
 _MOVE_SECONDS, _BYTES_A_SECOND = 0.05, 2e9  # a rough price for opening and filling contexts
+_REPACKED_A_SECOND = 1e9  # bytes
 _REPAYS_MOVING = 32  # generated tokens; a shorter reply leaves the move to the time between turns
 _REPAYS_REPACKING = 128  # generated tokens; both sides of that bargain grow with the weights
 
@@ -42,14 +43,15 @@ class Router:
         cancelled: Callable[[], bool],
     ) -> None:
         """`first` has mapped weights if they are to be repacked only once a reply runs long."""
-        self._engine, self._chosen, self._first = engine, chosen, first
+        self._engine, self._chosen = engine, chosen
         self._window_bytes = memory.footprint(engine.header, ctx, chosen).least
-        # Long RoPE's factors depend on the size of the context, which must then stay the same.
-        self._switches_attention = not (
-            chosen.flash or "flash" in chosen.fixed or engine.header.uses_long_rope(ctx)
+        self._is_resizable = not engine.header.uses_long_rope(ctx)  # its factors go by the size
+        self._switches_attention = self._is_resizable and not (
+            chosen.flash or "flash" in chosen.fixed
         )
+        self._until_repacking = 0 if first == chosen else _REPAYS_REPACKING
         self._bulk: Settings | None = None
-        self._generated = self._generated_in_bulk = 0
+        self._generated_in_bulk = 0
         self._current = first
         self._current = self._usual(0)
         self.context = self._current.context(engine.weights(first.repack, cancelled), ctx)
@@ -62,14 +64,19 @@ class Router:
     def prefill(self, depth: int, count: int, cancelled: Callable[[], bool]) -> bool:
         """Get ready to add `count` tokens to `depth`. True if the cache moved, losing logits."""
         self._generated_in_bulk = 0
-        if self.is_in_bulk and count >= _FULL_TILE:
+        needed = depth + count + _REPAYS_MOVING
+        if self.is_in_bulk and count >= _FULL_TILE and needed <= (self._current.cells or needed):
             return False
         usual = self._usual(depth + count)
         self._bulk = self._faster_than(usual, depth, count, cancelled)
+        if self._bulk and self._is_resizable:  # a smaller context opens sooner
+            self._bulk = replace(self._bulk, cells=attended(needed))
+        if self._bulk and self._bulk.repack:
+            self._until_repacking = 0
         return self._move(self._bulk or usual, cancelled)
 
     def generate(self, depth: int, count: int, cancelled: Callable[[], bool]) -> bool:
-        self._generated += count == 1  # batches of draft tokens gain little from repacking
+        self._until_repacking -= count == 1  # batches of draft tokens gain little from it
         self._generated_in_bulk += count
         if self.is_in_bulk and self._generated_in_bulk < _REPAYS_MOVING:
             return False
@@ -84,9 +91,7 @@ class Router:
         return self._current is self._bulk
 
     def _usual(self, depth: int) -> Settings:
-        usual = self._chosen
-        if self._generated < _REPAYS_REPACKING and not self._first.repack:
-            usual = replace(usual, repack=False)
+        usual = replace(self._chosen, repack=False) if self._until_repacking > 0 else self._chosen
         # The way back is at half the depth, so that small rewinds never move the cache.
         limit = _SHALLOW if self._current.flash else _SHALLOW // 2
         if self._switches_attention and depth <= limit:
@@ -99,23 +104,27 @@ class Router:
         """The kernels for a long prefill, if they save more than the way there and back costs."""
         if count < _LONG_PREFILL or count * self._engine.model.size < _LEAST_WORK:
             return None
-        candidates = self._candidates(usual)
-        if not candidates:
-            return None
-        seconds = {each: self._seconds_a_token(each, cancelled) for each in [usual, *candidates]}
-        best = min(candidates, key=seconds.__getitem__)
         touched = self._window_bytes * (1 + 2 * depth / self.context.size)
-        price = _MOVE_SECONDS + 2 * touched / _BYTES_A_SECOND
-        return best if (seconds[usual] - seconds[best]) * count > price else None
+        moving = _MOVE_SECONDS + 2 * touched / _BYTES_A_SECOND
+        repacking = self._engine.model.size / _REPACKED_A_SECOND
+
+        def seconds(kernels: Settings) -> float:
+            price = moving * (kernels is not usual) + repacking * (kernels.repack > usual.repack)
+            return price + count * self._seconds_a_token(kernels, cancelled)
+
+        candidates = self._candidates(usual)
+        best = min([usual, *candidates], key=seconds) if candidates else usual
+        return None if best is usual else best
 
     def _candidates(self, usual: Settings) -> list[Settings]:
-        base = replace(usual, flash=usual.flash or self._switches_attention, cells=None)
         batch, blas_batch = (
             (usual.batch,) * 2 if "batch" in usual.fixed else (_BULK_BATCH, _BLAS_BATCH)
         )
-        candidates = [replace(base, batch=batch)] if base.flash != usual.flash else []
-        if self.context.model.is_repacked:
-            candidates.append(replace(base, repack=False, batch=batch))
+        flash = usual.flash or self._switches_attention
+        base = replace(usual, flash=flash, batch=batch, cells=None)
+        candidates = [base] if flash != usual.flash else []
+        if self.context.model.is_repacked or usual.repack != self._chosen.repack:
+            candidates.append(replace(base, repack=not usual.repack))
         if library.HAS_BLAS and "blas" not in usual.fixed:
             candidates.append(replace(base, repack=False, blas=True, batch=blas_batch))
         return candidates
