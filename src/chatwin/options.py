@@ -23,6 +23,7 @@ class Kind:
     expected: str
     parse: Callable[[str], Any]
     choices: tuple[str, ...] = ()
+    repeats: bool = False  # the option holds a tuple of such values
 
 
 def _within(convert: Callable[[str], float], low: float, high: float) -> Kind:
@@ -50,6 +51,17 @@ def _parse_amount(text: str) -> str:
     if text.endswith("%"):
         return f"{_within(float, 0.1, 100).parse(text[:-1]):g}%"
     return str(_within(int, 1, _MOST_TOKENS).parse(text))
+
+
+def _parse_schema(text: str) -> str:
+    import json
+
+    is_inline = text.lstrip().startswith(("{", "["))
+    source = files.require_unicode(text) if is_inline else files.read_text(paths.expand(text))
+    try:
+        return json.dumps(json.loads(source), ensure_ascii=False)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"The schema is not JSON: {error}.") from error
 
 
 SWITCH = Kind("on|off", "on or off", _parse_switch, ("on", "off"))
@@ -111,6 +123,12 @@ class Options:
     repeat_penalty: float | None = _option(
         None, _within(float, 0.1, 10), "penalty on recent tokens (default: the model's, else 1)"
     )
+    presence_penalty: float = _option(
+        0.0, _within(float, -2, 2), "lower the logit of each recent token by this much"
+    )
+    frequency_penalty: float = _option(
+        0.0, _within(float, -2, 2), "the same, for each time that the token occurred"
+    )
     seed: int | None = _option(
         None, _within(int, 0, 2**32 - 2), "make sampling repeatable (default: random)"
     )
@@ -135,6 +153,34 @@ class Options:
     recall: bool = _option(True, SWITCH, "bring back passages that have left the window")
     read_ahead: bool = _option(True, SWITCH, "prefill while you type")
     speculate: bool = _option(True, SWITCH, "generate faster where a reply repeats the window")
+    whole: bool = _option(
+        False, SWITCH, "go through all of each document, instead of searching it", of_chat=False
+    )
+    schema: str | None = _option(
+        None,
+        Kind("FILE|JSON", "a JSON Schema", _parse_schema),
+        "the answer is JSON that fits this schema",
+        of_chat=False,
+    )
+    stop: tuple[str, ...] = _option(
+        (),
+        Kind("TEXT", "text", files.require_unicode, repeats=True),
+        "end the answer before this text; repeatable",
+        of_chat=False,
+    )
+    # A reopened chat must never start a server or allow a tool, so neither is saved with it.
+    mcp: str | None = _option(
+        None, FILE, "tools from the MCP servers in this `mcpServers` file", of_chat=False
+    )
+    allow: tuple[str, ...] = _option(
+        (),
+        Kind("NAME", "a tool's name", str, repeats=True),
+        "run this tool without asking; repeatable",
+        of_chat=False,
+    )
+    max_steps: int = _option(
+        20, _within(int, 1, 10_000), "the most rounds of tool calls in one turn", of_chat=False
+    )
     save: bool | None = _option(
         None,
         SWITCH,
@@ -207,6 +253,8 @@ def parse_setting(name: str, text: str, tell: Tell = _silent) -> dict[str, Any]:
     if negated := negations.get(_as_flag(name)):
         return {negated.key: not negated.parse(text)}
     spec = spec_named(name)
+    if spec.kind.repeats:
+        return {spec.key: (spec.parse(text),) if text else ()}
     back_to_default = text == "auto" and spec.default is None and spec.key != "system"
     return {spec.key: None if back_to_default else spec.parse(text)}
 
@@ -219,9 +267,22 @@ def checked(values: Mapping[str, object], tell: Tell = _silent) -> dict[str, Any
             settings[spec_named(name).key] = spec_named(name).default
         elif isinstance(value, str | int | float | PurePath):
             settings |= parse_setting(name, spell(value), tell)
+        elif isinstance(value, Mapping) and name == "schema":
+            settings |= parse_setting(name, _as_json(value))
+        elif isinstance(value, list | tuple) and name in SPECS and SPECS[name].kind.repeats:
+            settings[name] = tuple(one for item in value for one in checked({name: item})[name])
         else:
             raise UsageError(f"{name} must be a single value.")
     return settings
+
+
+def _as_json(schema: Mapping[str, Any]) -> str:
+    import json
+
+    try:
+        return json.dumps(schema)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"The schema is not JSON: {error}.") from error
 
 
 def known_settings(values: Mapping[str, object]) -> dict[str, Any]:
@@ -236,6 +297,8 @@ def known_settings(values: Mapping[str, object]) -> dict[str, Any]:
 def spell(value: object) -> str:
     if isinstance(value, bool):
         return "on" if value else "off"
+    if isinstance(value, tuple):
+        return ", ".join(map(repr, value)) or "none"
     return "auto" if value is None else str(value)
 
 
@@ -248,7 +311,9 @@ def read_config(tell: Tell = _silent) -> Mapping[str, Any]:
     settings: dict[str, Any] = {}
     try:
         for name, value in tomllib.loads(_read(path, tell)).items():
-            if _as_flag(name) in ("template", "system-file"):
+            if _as_flag(name) in ("template", "system-file", "mcp") or (
+                name == "schema" and isinstance(value, str) and "{" not in value
+            ):
                 value = path.parent / paths.expand(str(value))
             settings |= checked({name: value}, tell)
     except (tomllib.TOMLDecodeError, ChatwinError) as error:

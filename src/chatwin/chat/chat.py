@@ -15,6 +15,7 @@ class Window:
     system: str | None
     date: datetime
     exchanges: tuple[Exchange, ...] = ()
+    tools: tuple[str, ...] = ()  # OpenAI-style definitions, as JSON
 
     def emptied(self) -> "Window":
         return replace(self, exchanges=())
@@ -34,6 +35,7 @@ class Chat:
     start: int = 0  # earlier exchanges have left the window, unless pinned
     pins: frozenset[int] = frozenset()
     unanswered: Exchange | None = None  # sent, but stopped before its reply began
+    tools: tuple[str, ...] = field(default=(), compare=False)  # the session's; never saved
 
     @property
     def visible(self) -> list[int]:
@@ -44,7 +46,7 @@ class Chat:
     @property
     def window(self) -> Window:
         shown = tuple(self.exchanges[index] for index in self.visible)
-        return Window(self.options.system or None, self.date, shown)
+        return Window(self.options.system or None, self.date, shown, self.tools)
 
     @property
     def everything(self) -> tuple[Exchange, ...]:

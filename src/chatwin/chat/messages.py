@@ -6,6 +6,8 @@ ever recovered from that string.
 
 import re
 from dataclasses import dataclass, replace
+from itertools import groupby
+from operator import attrgetter
 from typing import Literal, TypeVar
 
 from chatwin.text import first_words
@@ -53,6 +55,13 @@ class Passage:
     page: int | None = None
     first_line: int | None = None
     last_line: int | None = None
+
+    @property
+    def origin(self) -> str:
+        if self.file is None:
+            return "earlier in this chat"
+        lines = f", lines {self.first_line}-{self.last_line}" if self.first_line else ""
+        return f"{self.file}, page {self.page}" if self.page else self.file + lines
 
 
 @dataclass(frozen=True)
@@ -119,10 +128,19 @@ class Message:
         return "\n\n".join([*(file.fenced for file in self.all(File)), self.text])
 
     @property
-    def inline(self) -> str:
-        """The content as it stands in the window, where a document is only named."""
+    def prompt(self) -> str:
+        """What the model sees of it. A document is only named.
+
+        Passages follow the text, so that what was prefilled while typing still holds. After those
+        of a file the text is repeated, since a small model would have lost the question by then.
+        """
         files = (f"[{f.name}]" if isinstance(f, Document) else f.fenced for f in self.attachments)
-        return "\n\n".join([*files, self.text])
+        sections = [*files, self.text]
+        for origin, passages in groupby(self.all(Passage), attrgetter("origin")):
+            sections.append("\n".join([f"From {origin}:", *(p.text for p in passages)]))
+        if self.role == "user" and self.text and any(p.file for p in self.all(Passage)):
+            sections.append(self.text)
+        return "\n\n".join(sections)
 
     def gist(self, limit: int = 40) -> str:
         """How it begins, with its files named instead of quoted."""

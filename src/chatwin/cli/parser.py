@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from chatwin import __version__
 from chatwin.cli import fetching
-from chatwin.options import SPECS, SWITCH, Spec, parse_setting, spell
+from chatwin.options import SPECS, SWITCH, Spec, checked, spell
 from chatwin.text import printable
 
 
@@ -57,7 +57,7 @@ def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
     settings: dict[str, Any] = {}
     for key in [*(spec.key for spec in SPECS.values()), "system_file"]:
         if (value := getattr(arguments, key, None)) is not None:
-            settings |= parse_setting(key, spell(value), fetching.report)
+            settings |= checked({key: value}, fetching.report)
     return settings
 
 
@@ -87,8 +87,10 @@ def _add_call_options(parser: argparse.ArgumentParser) -> None:
 
 def _add_lasting(group: Any, spec: Spec) -> None:
     flags = ["-m"] * (spec.name == "model") + [f"--{spec.name}"]
-    default = "" if spec.default is None else f" (default: {spell(spec.default)})"
+    default = "" if spec.default in (None, ()) else f" (default: {spell(spec.default)})"
     details: dict[str, Any] = {"metavar": spec.kind.metavar}
+    if spec.kind.repeats:
+        details["action"] = "append"
     if spec.kind is SWITCH:
         details = {"action": argparse.BooleanOptionalAction}
     group.add_argument(*flags, default=argparse.SUPPRESS, help=spec.summary + default, **details)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from sys import getsizeof
 
 from chatwin.chat.chat import Window
-from chatwin.chat.messages import Exchange, Message, Passage
+from chatwin.chat.messages import Exchange, Message
 from chatwin.llama.model import Model
 from chatwin.prompt.lru import SizedCache
 from chatwin.prompt.reasoning import Part, Splitter
@@ -44,7 +44,7 @@ class Prompter:
 
     def count(self, exchange: Exchange) -> int:
         """The tokens of what was said, without those that the template adds."""
-        return sum(self.tokenizer.count(_content(message)) for message in _shown(exchange))
+        return sum(self.tokenizer.count(message.prompt) for message in _shown(exchange))
 
     def closing_size(self, window: Window) -> int:
         """The tokens that the template adds after a reply."""
@@ -77,7 +77,7 @@ class Prompter:
     def _render_afresh(self, window: Window, following: tuple[Message, ...]) -> str:
         quote = self.tokenizer.quote
         shown = [*(m for exchange in window.exchanges for m in _shown(exchange)), *following]
-        messages = [{"role": m.role, "content": quote(_content(m))} for m in shown]
+        messages = [{"role": m.role, "content": quote(m.prompt)} for m in shown]
         text = self._template.render(window.system and quote(window.system), window.date, messages)
         if not self._think:
             start = Splitter(self._template.dialect, text)
@@ -91,10 +91,3 @@ def _asked(exchange: Exchange) -> tuple[Message, ...]:
 
 def _shown(exchange: Exchange) -> tuple[Message, ...]:
     return *_asked(exchange), Message.assistant(exchange.reply.text[exchange.cut :])
-
-
-def _content(message: Message) -> str:
-    """Recalled passages follow the text, so that what was prefilled while typing still holds."""
-    if not (passages := "\n".join(passage.text for passage in message.all(Passage))):
-        return message.inline
-    return f"{message.inline}\n\nFrom earlier in this chat:\n{passages}"

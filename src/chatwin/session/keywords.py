@@ -1,7 +1,8 @@
 """The options as keywords, for type checkers. A test holds this to `options.Options`."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 
 class Keywords(TypedDict, total=False):
@@ -17,6 +18,8 @@ class Keywords(TypedDict, total=False):
     top_p: float | None
     min_p: float | None
     repeat_penalty: float | None
+    presence_penalty: float
+    frequency_penalty: float
     seed: int | None
     threads: int | None
     batch: int | None
@@ -29,6 +32,12 @@ class Keywords(TypedDict, total=False):
     recall: bool
     read_ahead: bool
     speculate: bool
+    whole: bool
+    schema: Mapping[str, Any] | str | Path | None
+    stop: str | Sequence[str]
+    mcp: str | Path | None
+    allow: str | Sequence[str]
+    max_steps: int
     save: bool | None
     vi: bool
     snapshot_mb: int

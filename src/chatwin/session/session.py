@@ -147,7 +147,7 @@ class Session:
 
     def count_tokens(self, text: str) -> int:
         """The tokens of a message with this text and the attached files, estimated if huge."""
-        content = Message.user(text, *self._attached).inline
+        content = Message.user(text, *self._attached).prompt
         return admission.estimate(self._window.slot, filesystem.require_unicode(content))
 
     def export(self, path: str | os.PathLike[str]) -> None:

@@ -22,7 +22,7 @@ def check_system(slot: Slot, chat: Chat) -> None:
 
 
 def check_message(slot: Slot, chat: Chat, exchange: Exchange, what: str = "message") -> None:
-    _refuse_far_too_long(slot, what, files.require_unicode(content := exchange.question.inline))
+    _refuse_far_too_long(slot, what, files.require_unicode(content := exchange.question.prompt))
     if (needed := least_window(slot, chat, exchange)) > slot.ctx:
         raise _too_large(slot, what, f"{estimate(slot, content):,}", needed)
 
@@ -46,7 +46,7 @@ def fitted(slot: Slot, chat: Chat, given: Exchange, *, may_cut: bool) -> Exchang
         exchange = replace(given, cut=surplus)
     while (size := slot.prompter.size(alone.adding(exchange).window)) > slot.ctx:
         if not may_cut or exchange.cut == len(reply):
-            tokens = estimate(slot, given.question.inline + reply)
+            tokens = estimate(slot, given.question.prompt + reply)
             raise _too_large(slot, "exchange", f"{tokens:,}", max(size, tokens))
         exchange = replace(exchange, cut=(exchange.cut + len(reply) + 1) // 2)
     return exchange

@@ -47,6 +47,10 @@ class WindowManager:
     def chat(self) -> Chat:
         return self._chat
 
+    @property
+    def tools(self) -> tuple[str, ...]:
+        return self._chat.tools
+
     def update(self, chat: Chat) -> None:
         self._chat = chat
 

@@ -23,7 +23,7 @@ def steps(
     A step is aborted once `is_wanted` says no to the typed text that it is decoding.
     """
     prompter, shown = window.prompter, window.chat.window
-    typed, content = pending.text, pending.inline
+    typed, content = pending.text, pending.prompt
     if admission.estimate(window.slot, content) > window.ctx - window.system_tokens:
         content = ""
 
