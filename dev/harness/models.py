@@ -110,7 +110,7 @@ UNSOUND = {
         },
     ),
 }
-# The same arithmetic on text, but llama.cpp refuses to shift M-RoPE.
+# The same arithmetic on text, bar the norms' epsilon, but llama.cpp refuses to shift M-RoPE.
 MUST_REREAD = {"m-rope": ("qwen2vl", {"rope.dimension_sections": [8, 12, 12, 0]})}
 
 

@@ -101,7 +101,10 @@ def test_a_slide_puts_every_key_where_a_fresh_read_would(tmp_path, monkeypatch, 
     assert (max(found) > SAME) is broken
 
 
-def test_weights_relabelled_as_m_rope_say_the_same_but_are_reread(tiny, tmp_path):
+def test_weights_relabelled_as_m_rope_say_the_same_but_are_reread(tmp_path):
+    # llama.cpp takes Qwen2-VL's epsilon to be zero, whatever the file says.
+    no_epsilon = {"llama.attention.layer_norm_rms_epsilon": 0.0}
+    tiny = models.tiny(tmp_path / "tiny.gguf", extra=no_epsilon)
     talks = [Talk(path) for path in (tiny, models.relabelled(tiny, tmp_path / "m.gguf", "m-rope"))]
     for talk in talks:
         talk.do("Hello.")

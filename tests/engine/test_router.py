@@ -1,7 +1,5 @@
 """The cache moves between contexts as the work changes, and nothing else changes."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -64,10 +62,7 @@ def test_carrying_the_cache_keeps_its_contents(tiny, monkeypatch):
     expected = logits_after_a_chat(opened(tiny, flash_attn="off").cache)
     assert divergence(expected, logits_after_a_chat(opened(tiny).cache)) < 1e-3
 
-    def spoilt(blocks, serialize=state.serialize, **layout):
-        return serialize([replace(b, values=[v[::-1] for v in b.values]) for b in blocks], **layout)
-
-    monkeypatch.setattr(state, "serialize", spoilt)
+    monkeypatch.setattr(state, "_transpose", lambda matrix: None)
     assert divergence(expected, logits_after_a_chat(opened(tiny).cache)) > 0.05
 
 

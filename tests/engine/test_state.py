@@ -19,20 +19,26 @@ def filled(path, *, flash=False, cache_type="f16", tokens=range(40, 100)):
 @pytest.mark.parametrize("cache_type", ["f16", "q8_0"])
 @pytest.mark.parametrize("flash", [False, True])
 @pytest.mark.parametrize(("kind", "cells"), [("plain", [60]), ("sliding-window", [60, 48])])
-def test_serializing_undoes_parsing(tiny_of, kind, cells, flash, cache_type):
+def test_every_block_and_layer_is_found(tiny_of, kind, cells, flash, cache_type):
     saved = filled(tiny_of(kind), flash=flash, cache_type=cache_type).save()
     blocks = state.parse(saved)
     for block, count in zip(blocks, cells, strict=True):
         assert block.positions.tolist() == list(range(60 - count, 60))
         assert {state.floats(rows).shape for rows in block.keys + block.values} == {(count, 64)}
-    assert np.array_equal(state.serialize(blocks, transposed=not flash), saved)
 
 
 @pytest.mark.parametrize("flash", [False, True])
-def test_a_cache_is_carried_to_the_other_kind_of_attention(tiny, flash):
-    source, target = filled(tiny, flash=flash), filled(tiny, flash=not flash, tokens=())
-    assert not target.load(source.save())
-    assert target.load(state.serialize(state.parse(source.save()), transposed=flash))
+@pytest.mark.parametrize("kind", ["plain", "sliding-window"])
+def test_a_cache_is_carried_to_the_other_kind_of_attention(tiny_of, kind, flash):
+    path = tiny_of(kind)
+    source, target = filled(path, flash=flash), filled(path, flash=not flash, tokens=())
+    saved = source.save()
+    assert not target.load(saved)
+    for _ in range(2):
+        state.lay_out_values(saved, transposed=flash)
+        assert target.load(saved)
+    state.lay_out_values(saved, transposed=not flash)
+    assert np.array_equal(saved, source.save())
     source.decode([50])
     target.decode([50])
     assert divergence(source.logits(), target.logits()) < 1e-3

@@ -163,7 +163,9 @@ def load(context: Context, saved: State) -> bool:
     if context.load(saved):
         return True
     library.forget_errors()
+    saved = saved if saved.flags.writeable else saved.copy()  # a snapshot is read-only
     try:
-        return context.load(state.serialize(state.parse(saved), transposed=not context.flash))
+        state.lay_out_values(saved, transposed=not context.flash)
     except state.LayoutError:
         return False
+    return context.load(saved)

@@ -22,6 +22,7 @@ Q8_0 = np.dtype([("scale", F16), ("steps", np.int8, 32)])
 _TYPES: dict[int, np.dtype[Any]] = {1: F16, 8: Q8_0}  # by ggml's numbers
 _CELL = np.dtype([("position", "<i4"), ("sequences", "<u4"), ("sequence", "<i4")])
 _MAGIC = 0xAF143CD8
+_STRIP = 16
 
 
 class LayoutError(ChatwinError):
@@ -39,38 +40,32 @@ class Block:
 
 
 def parse(state: State) -> list[Block]:
+    return _Reader(state).blocks()
+
+
+def lay_out_values(state: State, *, transposed: bool) -> None:
+    """Edit `state` for another context. One without flash attention needs `transposed` values."""
     reader = _Reader(state)
-    reader.expect("<Ii", _MAGIC, 0)
-    blocks = [reader.block()]
-    while reader.offset < len(state):
-        blocks.append(reader.block())
-    return blocks
+    layers = [layer for block in reader.blocks() for layer in block.values]
+    _require(all(layer.dtype == F16 for layer in layers))
+    if all(state[offset] == transposed for offset in reader.flag_offsets):
+        return
+    state[reader.flag_offsets] = transposed
+    for offset, layer in zip(reader.value_offsets, layers, strict=True):
+        width = layer.shape[1]
+        # Either layout's header takes 12 bytes, so nothing else moves.
+        if transposed:
+            struct.pack_into("<iII", state.data, offset, 1, F16.itemsize, width)
+        else:
+            struct.pack_into("<iQ", state.data, offset, 1, width * F16.itemsize)
+        _transpose(layer if transposed else layer.T)
 
 
-def serialize(blocks: list[Block], *, transposed: bool) -> State:
-    """The inverse of `parse`. A context without flash attention needs `transposed` values."""
-
-    def rows(layer: Rows) -> list[bytes | Rows]:
-        kind = next(number for number, kind in _TYPES.items() if kind == layer.dtype)
-        return [struct.pack("<iQ", kind, layer[0].nbytes), layer]
-
-    def columns(layer: Rows) -> list[bytes | Rows]:
-        _require(layer.dtype == F16)
-        return [struct.pack("<iII", 1, F16.itemsize, layer.shape[1]), layer.T]
-
-    parts: list[bytes | Rows] = [struct.pack("<Ii", _MAGIC, 0)]
-    for block in blocks:
-        cells = np.zeros(len(block.positions), _CELL)
-        cells["position"], cells["sequences"] = block.positions, 1
-        parts += [struct.pack("<II", 1, len(cells)), cells]
-        if len(cells):
-            parts.append(struct.pack("<II", transposed, len(block.keys)))
-        for layer in block.keys:
-            parts += rows(layer)
-        for layer in block.values:
-            parts += columns(layer) if transposed else rows(layer)
-    flat = (part if isinstance(part, bytes) else part.ravel() for part in parts)
-    return np.concatenate([np.frombuffer(part, np.uint8) for part in flat])
+def _transpose(matrix: Rows) -> None:
+    """In strips, which stay in the processor's cache."""
+    old, new = matrix.copy(), matrix.reshape(matrix.shape[::-1])
+    for row in range(0, len(old), _STRIP):
+        new[:, row : row + _STRIP] = old[row : row + _STRIP].T
 
 
 def floats(rows: Rows) -> NDArray[np.float32]:
@@ -86,23 +81,35 @@ def magnitudes(rows: Rows) -> NDArray[np.float16]:
 
 class _Reader:
     def __init__(self, state: State) -> None:
-        self._state, self.offset = state, 0
+        self._state, self._offset = state, 0
+        self.flag_offsets: list[int] = []  # of each block's "values are transposed"
+        self.value_offsets: list[int] = []  # of the header of each layer's values
 
-    def block(self) -> Block:
-        self.expect("<I", 1)  # streams
+    def blocks(self) -> list[Block]:
+        self._expect("<Ii", _MAGIC, 0)
+        blocks = [self._block()]
+        while self._offset < len(self._state):
+            blocks.append(self._block())
+        return blocks
+
+    def _block(self) -> Block:
+        self._expect("<I", 1)  # streams
         (count,) = self._numbers("<I")
         cells = self._array(_CELL, count)
         if not count:
             return Block(cells["position"], [], [])
         _require(bool(np.all((cells["sequences"] == 1) & (cells["sequence"] == 0))))
+        self.flag_offsets.append(self._offset)
         transposed, layers = self._numbers("<II")
         _require(transposed in (0, 1))
         keys = [self._rows(count) for _ in range(layers)]
-        read = self._columns if transposed else self._rows
-        values = [read(count) for _ in range(layers if self.offset < len(self._state) else 0)]
+        values = []
+        for _ in range(layers if self._offset < len(self._state) else 0):
+            self.value_offsets.append(self._offset)
+            values.append(self._columns(count) if transposed else self._rows(count))
         return Block(cells["position"], keys, values)
 
-    def expect(self, layout: str, *numbers: int) -> None:
+    def _expect(self, layout: str, *numbers: int) -> None:
         _require(self._numbers(layout) == numbers)
 
     def _rows(self, count: int) -> Rows:
@@ -113,7 +120,7 @@ class _Reader:
 
     def _columns(self, count: int) -> Rows:
         """Without flash attention, values are stored one dimension after another."""
-        self.expect("<iI", 1, F16.itemsize)
+        self._expect("<iI", 1, F16.itemsize)
         (width,) = self._numbers("<I")
         return self._array(F16, width * count).reshape(width, count).T
 
@@ -124,9 +131,9 @@ class _Reader:
         return self._take(count * kind.itemsize).view(kind)
 
     def _take(self, size: int) -> State:
-        start, self.offset = self.offset, self.offset + size
-        _require(self.offset <= len(self._state))
-        return self._state[start : self.offset]
+        start, self._offset = self._offset, self._offset + size
+        _require(self._offset <= len(self._state))
+        return self._state[start : self._offset]
 
 
 def _require(condition: bool) -> None:
