@@ -311,9 +311,8 @@ def read_config(tell: Tell = _silent) -> Mapping[str, Any]:
     settings: dict[str, Any] = {}
     try:
         for name, value in tomllib.loads(_read(path, tell)).items():
-            if _as_flag(name) in ("template", "system-file", "mcp") or (
-                name == "schema" and isinstance(value, str) and "{" not in value
-            ):
+            is_schema_file = name == "schema" and "{" not in str(value)
+            if is_schema_file or _as_flag(name) in ("template", "system-file", "mcp"):
                 value = path.parent / paths.expand(str(value))
             settings |= checked({name: value}, tell)
     except (tomllib.TOMLDecodeError, ChatwinError) as error:

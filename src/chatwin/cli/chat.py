@@ -55,7 +55,7 @@ def _keywords(arguments: argparse.Namespace, is_one_shot: bool, may_ask: bool) -
         source["model"] = fetched_model(source.get("model"), may_ask=may_ask).reference
     if defaults.get("save") is None:
         defaults["save"] = True if resume is not False or not is_one_shot else None
-    return {**given, "resume": resume, "defaults": defaults, "save_options": not is_one_shot}
+    return {**given, "resume": resume, "defaults": defaults, "one_shot": is_one_shot}
 
 
 @contextmanager

@@ -22,6 +22,7 @@ from chatwin.window.manager import WindowManager
 class Opener:
     notify: Notify
     cancelled: Callable[[], bool]
+    one_shot: bool
 
     def first(self, options: Options) -> WindowManager:
         model = self._obtain(options.model)
@@ -52,7 +53,10 @@ class Opener:
         return window
 
     def _open(self, chat: Chat, old: WindowManager | None, reload: bool = False) -> WindowManager:
-        slot = slots.load(chat.options, old.slot if old else None, self.cancelled, reload=reload)
+        loaded = old.slot if old else None
+        slot = slots.load(
+            chat.options, loaded, self.cancelled, reload=reload, one_shot=self.one_shot
+        )
         admission.check_system(slot, chat)
         window = WindowManager(chat, slot, self.notify, self.cancelled)
         window.size(chat)  # this template may refuse what another has held

@@ -43,18 +43,18 @@ class Session:
         on_event: Notify | None = None,
         cancelled: Callable[[], bool] = never,
         defaults: Mapping[str, Any] | None = None,
-        save_options: bool = True,
+        one_shot: bool = False,
         **options: Unpack[Keywords],
     ) -> None:
         """Load the model, and open a new chat or the saved one that `resume` names.
 
         `on_event` gets progress, and the notices that arise outside a stream. `cancelled` is polled
         during every wait, and stops it. `options` outrank a saved chat's own, and those outrank
-        `defaults`. Without `save_options`, they are not saved with a chat that was resumed.
+        `defaults`. A `one_shot` session starts sooner, and saves no options with a resumed chat.
         """
         self._relay = Relay(on_event)
-        self._opener = Opener(self._relay.notify, cancelled)
-        self._journal = Journal(self._relay.notify, saves_options=save_options or not resume)
+        self._opener = Opener(self._relay.notify, cancelled, one_shot)
+        self._journal = Journal(self._relay.notify, saves_options=not (one_shot and resume))
         self._passages, self._versions = Passages(), Versions()
         self._given = checked(options, self._tell)
         self._attached: tuple[File, ...] = ()
