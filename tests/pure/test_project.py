@@ -14,7 +14,7 @@ UTILITIES = ["options", "memo", "files", "paths", "errors", "text", "sequences"]
 # Each part may import only those after it.
 LAYERS = [
     *["__main__", "cli", "frontends", "__init__", "session", "generation", "window", "store"],
-    *["engine", "prompt", "models", "llama", "search", "events", "chat", *UTILITIES],
+    *["engine", "prompt", "search", "models", "llama", "events", "chat", *UTILITIES],
 ]
 
 

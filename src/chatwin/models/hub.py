@@ -44,6 +44,14 @@ def fetch(repository: Repository, progress: Progress) -> Path:
             return _fetch_and_convert(remote, repository.quant or names.CONVERTED_QUANT)
 
 
+def fetch_files(repository: Repository, files: list[str], progress: Progress) -> list[Path]:
+    with _explained(repository.id):
+        _check_proxy()
+        remote = _Remote(repository, progress)
+        with remote.locked():
+            return remote.download(files, remote.folder)
+
+
 class _Remote:
     def __init__(self, repository: Repository, progress: Progress) -> None:
         revision = None if repository.revision == "main" else unquote(repository.revision)
