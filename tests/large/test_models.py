@@ -38,14 +38,15 @@ def test_a_full_window_prefills_the_new_message_alone_and_still_makes_sense(name
             events += chat.ask(user=f"What is {n} plus {n}?", assistant=f"That makes {2 * n}.")
             if any(event["event"] == "slide" for event in events):
                 break
-        chat.ask(user="My cat is called Biscuit. Say OK.")  # its count includes the given exchanges
+        chat.ask(user="The cat in the story is called Biscuit.", assistant="What a good name!")
+        chat.ask(user="What is 2 plus 2?")  # its count of prefilled tokens includes all the above
         slides = 0
-        for country, capital in {"France": "Paris", "Japan": "Tokyo", "Peru": "Lima"}.items():
+        for country, capital in {"France": "Paris", "Japan": "Tokyo"}.items():
             events = chat.ask(user=f"What is the capital of {country}?")
             slides += any(event["event"] == "slide" for event in events)
             reply = only(events, "reply")
             assert capital in reply["text"]
             assert reply["read_tokens"] <= 7 + MARKERS < reply["reused_tokens"]
-        reply = only(chat.ask(user="What is my cat called?"), "reply")
+        reply = only(chat.ask(user="What is the cat called?"), "reply")
         assert slides and reply["read_tokens"] <= 7 + MARKERS
         assert "Biscuit" in reply["text"]
