@@ -10,7 +10,8 @@ from unittest import mock
 
 from huggingface_hub import snapshot_download
 
-from chatwin.chat.chat import Chat, Exchange
+from chatwin.chat.chat import Chat
+from chatwin.chat.messages import Exchange
 from chatwin.models import catalog, names
 from chatwin.options import Options
 from chatwin.store.chats import Chats
@@ -41,7 +42,7 @@ def chores(rules: Rules) -> None:
     writes = []
     with mock.patch.dict("os.environ", env), closing(Chats()) as chats:
         for _ in range(10_000):
-            chat = Chat(Options(), exchanges=tuple(Exchange(*next(exchanges)) for _ in range(2)))
+            chat = Chat(Options(), exchanges=tuple(Exchange.of(*next(exchanges)) for _ in range(2)))
             writes.append(timed(chats.write, chat, None))
 
     def first_key() -> float:
@@ -74,7 +75,7 @@ def conversion(rules: Rules) -> None:
 
 
 def _in_chat_of(length: int, rules: Rules, interface: type) -> dict[str, float]:
-    short = [Exchange(message[:100], reply[:100]) for message, reply in inputs.exchanges()[:20]]
+    short = [Exchange.of(message[:100], reply[:100]) for message, reply in inputs.exchanges()[:20]]
     said = tuple(islice(cycle(short), length))
     options = Options(model=str(rules.model), ctx=rules.ctx)
     with closing(Chats()) as chats:
