@@ -47,6 +47,13 @@ class Recalled:
 
 
 @dataclass(frozen=True)
+class Whole:
+    """All of the text is being gone through, in this many parts."""
+
+    parts: int
+
+
+@dataclass(frozen=True)
 class Reply:
     """A reply is over. The `read_` figures are those of its prefill."""
 
@@ -76,7 +83,7 @@ class Progress:
     activity: str = "Reading"
 
 
-Event = Text | Thinking | Continued | Dropped | Recalled | Reply | Info | Progress
+Event = Text | Thinking | Continued | Dropped | Recalled | Whole | Reply | Info | Progress
 Notify = Callable[[Event], None]
 
 

@@ -1,0 +1,144 @@
+"""Answers a request about all of a text that does not fit the window, by map-reduce.
+
+The model takes a note on each part in turn. While the notes are over budget, it merges neighbours.
+A merged note is at most half a part, so each round halves their number. All of this happens in a
+scratch chat on the chat's own slot, whose next prefill rewinds whatever no longer matches.
+"""
+
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
+
+from chatwin.chat.chat import Chat
+from chatwin.chat.messages import Exchange, File
+from chatwin.engine import slot as slots
+from chatwin.errors import Cancelled, ChatwinError
+from chatwin.events import Event, Info, Progress, Whole
+from chatwin.generation import logs, parts
+from chatwin.generation.generator import Generation
+from chatwin.generation.parts import Part
+from chatwin.window.manager import WindowManager
+
+_SYSTEM = "You read a long text part by part, and take brief, exact notes."
+# Small models follow a request best when it comes after the text.
+_NOTE = "{text}\n\nAnswer briefly, from this part alone: {request}"
+_MERGE = "{text}\n\nMerge these notes, keeping all that bears on this request: {request}"
+_NO_REQUEST = "Summarise it."
+_USUAL_PART, _LEAST_PART = 1024, 48  # tokens
+_NOTE_SHARE = 5  # a part is this many times as long as its note may be
+_PREFILL_SHARE = 0.6  # of the time that a part takes, roughly
+
+
+def notes(
+    window: WindowManager,
+    files: Sequence[File],
+    request: str,
+    budget: int,
+    *,
+    every_line: bool = False,
+) -> Generator[Event, None, str]:
+    """What all of `files` say to `request`, in at most `budget` tokens.
+
+    A text that is within the budget is returned itself. Logs are folded unless `every_line`.
+    """
+    reader, notices = _Reader(window, request.strip() or _NO_REQUEST), list[Info]()
+    pieces = (piece for file in files for piece in reader.cut(file, every_line, notices))
+    found = list(parts.packed(pieces, reader.limit))
+    is_short = not found or parts.joined(found).tokens <= budget
+    yield Whole(1 if is_short else len(found))
+    yield from notices
+    try:
+        if not is_short:
+            found = reader.take_notes(found)
+        rounds = 0
+        while found and parts.joined(found).tokens > budget:
+            found, rounds = reader.merge(found, budget), rounds + 1
+    finally:
+        window.notify(Progress(0, 0))
+    if rounds or reader.was_cut_short:
+        yield Info(
+            "Every part was read, but the notes had to be shortened. Details may be missing."
+        )
+    return parts.joined(found).text if found else ""
+
+
+class _Reader:
+    def __init__(self, window: WindowManager, request: str) -> None:
+        self._request, self._notify, self._cancelled = request, window.notify, window.pace.cancelled
+        self._count = window.prompter.tokenizer.count
+        self._before = self._size = self._total = 0  # tokens: done, in this part, in this round
+        self._activity, self.was_cut_short = "", False
+        options = replace(window.chat.options, think="off", save=False, on_full="exit", temp=0)
+        chat = Chat(replace(options, system=_SYSTEM), date=window.chat.date)
+        slot = slots.load(options, window.slot, self._cancelled)  # only its prompter is new
+        self._scratch = WindowManager(chat, slot, self._on_prefill, self._cancelled)
+
+        prompts = (slot.prompter.prompt(chat.window, self._asking(t, "")) for t in (_NOTE, _MERGE))
+        room = slot.ctx - max(map(len, prompts)) - self._scratch.closing_tokens
+        self.limit = min(room * 2 // 3, max(_USUAL_PART, slot.ctx // 4))
+        if self.limit < _LEAST_PART:
+            raise ChatwinError(
+                f"A window of {slot.ctx:,} tokens has no room for a part of the text beside this "
+                "message. Shorten the message, or use a larger ctx."
+            )
+
+    def cut(self, file: File, every_line: bool, notices: list[Info]) -> Iterator[Part]:
+        lines = None if every_line else logs.folded(file.text, self._cancelled)
+        if lines:
+            total = file.text.count("\n") + 1
+            notices.append(
+                Info(
+                    f"{file.name}: reading {len(lines):,} of {total:,} lines. The others repeat "
+                    "these but for their numbers. --whole or /whole reads every line."
+                )
+            )
+            file = File(file.name, "\n".join(lines.values()))
+        for part in parts.cut(file, self.limit, self._count, list(lines or ())):
+            if self._cancelled():
+                raise Cancelled
+            yield part
+
+    def take_notes(self, found: list[Part]) -> list[Part]:
+        most = max(self.limit // _NOTE_SHARE, _LEAST_PART // 2)
+        taken = self._round("Going through it all", _NOTE, found, most)
+        return [self._note(f"{p.label}:\n{t}") for p, t in zip(found, taken, strict=True) if t]
+
+    def merge(self, found: list[Part], budget: int) -> list[Part]:
+        groups = list(parts.packed(found, self.limit))
+        most = min(self.limit // 2 - parts.GAP_TOKENS, budget)
+        merged = self._round("Combining the notes", _MERGE, groups, max(1, most))
+        return [self._note(parts.clipped(text, most, self._count)) for text in merged]
+
+    def _note(self, text: str) -> Part:
+        text = parts.clipped(text, self.limit, self._count)
+        return Part("", text, self._count(text))
+
+    def _round(self, activity: str, template: str, found: list[Part], most: int) -> list[str]:
+        self._scratch.update(self._scratch.chat.changing({"max_tokens": most}))
+        self._activity, self._total = activity, sum(part.tokens for part in found)
+        self._before, answers = 0, []
+        for part in found:
+            self._size = part.tokens
+            self._report(0)
+            answers.append(self._answer(self._asking(template, part.text), most))
+            self._before += part.tokens
+        return answers
+
+    def _answer(self, asked: Exchange, most: int) -> str:
+        generation = Generation(self._scratch, asked, 0, 0)
+        for generated, _ in enumerate(generation.events()):
+            self._report(_PREFILL_SHARE + (1 - _PREFILL_SHARE) * min(1, generated / most))
+        answered = generation.exchange
+        if answered.stop == "interrupted":
+            raise Cancelled
+        self.was_cut_short |= answered.stop in ("max_tokens", "full")
+        return (answered.reply.text or answered.reply.reasoning).strip()
+
+    def _asking(self, template: str, text: str) -> Exchange:
+        return Exchange.of(template.format(text=text, request=self._request))
+
+    def _on_prefill(self, event: Event) -> None:
+        if isinstance(event, Progress) and event.total:
+            self._report(_PREFILL_SHARE * event.done / event.total)
+
+    def _report(self, share: float) -> None:
+        self._notify(Progress(self._before + int(share * self._size), self._total, self._activity))
