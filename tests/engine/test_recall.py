@@ -3,10 +3,9 @@ import pytest
 from chatwin import events
 from chatwin.chat import transcript
 from chatwin.chat.chat import Chat
-from chatwin.chat.messages import Exchange
+from chatwin.chat.messages import Exchange, Message
 from chatwin.options import Options
-from chatwin.search import recall
-from chatwin.search.passages import Passages
+from chatwin.search.index import Index
 from tests.talk import Talk, of
 
 FILLER = [f"Describe the weather on day {n} of the voyage." for n in range(8)]
@@ -16,7 +15,7 @@ DOG = "My dog is called Biscuit."
 def recalled(message, gone, visible=()):
     said = tuple(Exchange.of(text, "I see.") for text in (*gone, *FILLER, *visible))
     chat = Chat(Options(), exchanges=said, start=len(said) - len(visible))
-    return recall.look_up(Passages(), chat, message, 400, len)
+    return tuple(p.text for p in Index(print).recall(chat, Message.user(message), 500, len))
 
 
 def test_a_question_about_what_has_left_brings_it_back():

@@ -1,1 +1,1 @@
-"""Finding passages of a chat that have left the window."""
+"""Finding the passages of old exchanges and of documents that bear on a message."""

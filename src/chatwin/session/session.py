@@ -15,7 +15,7 @@ from chatwin.chat.versions import Versions
 from chatwin.errors import Cancelled, ChatwinError, never
 from chatwin.events import Context, Dropped, Info, Notify, Reply, Status
 from chatwin.options import Options, checked
-from chatwin.search.passages import Passages
+from chatwin.search.index import Index
 from chatwin.session import attachments
 from chatwin.session.attachments import Attachable
 from chatwin.session.keywords import Keywords
@@ -25,8 +25,6 @@ from chatwin.session.turn import Turn, recalls, window_full
 from chatwin.store.journal import Journal
 from chatwin.window import admission, overview, read_ahead
 from chatwin.window.manager import WindowManager
-
-_EXCHANGES_INDEXED_PER_STEP = 100
 
 
 class Session:
@@ -55,7 +53,7 @@ class Session:
         self._relay = Relay(on_event)
         self._opener = Opener(self._relay.notify, cancelled, one_shot)
         self._journal = Journal(self._relay.notify, saves_options=not (one_shot and resume))
-        self._passages, self._versions = Passages(), Versions()
+        self._index, self._versions = Index(self._relay.notify, cancelled), Versions()
         self._given = checked(options, self._tell)
         self._attached: tuple[File, ...] = ()
         self._left_unsaved: dict[str, Chat] = {}  # by a fork, which must lose nothing
@@ -300,7 +298,7 @@ class Session:
         if not window.prefill(render(window.chat.window)):
             raise Cancelled
         if recalls(window):
-            self._passages.follow(window.chat)
+            self._index.catch_up(window.chat)
         if not self._has_replied:  # only what follows a reply counts towards the next one
             window.restart_tally()
         self._has_replied = False
@@ -313,9 +311,7 @@ class Session:
         window = self._idle
         if self.options.read_ahead:
             yield from read_ahead.steps(window, Message.user(text, *self._attached), is_wanted)
-        while recalls(window) and not self._passages.follow(
-            window.chat, _EXCHANGES_INDEXED_PER_STEP
-        ):
+        while recalls(window) and not self._index.follow(window.chat, self._attached):
             yield 0
 
     @property
@@ -335,7 +331,7 @@ class Session:
 
     def _turn(self) -> Turn:
         self._has_replied = True
-        return Turn(self._idle, self._journal, self._passages, self._versions)
+        return Turn(self._idle, self._journal, self._index, self._versions)
 
     def _new_exchange(self, question: Message) -> Exchange:
         return Exchange((question,), private=self.options.save is False)

@@ -4,13 +4,12 @@ import time
 from dataclasses import replace
 
 from chatwin.chat.chat import Chat
-from chatwin.chat.messages import Exchange, Passage
+from chatwin.chat.messages import Exchange
 from chatwin.chat.versions import Versions
 from chatwin.errors import NoAnswer, WindowFull
 from chatwin.events import Recalled, Reply
 from chatwin.generation.generator import Generation
-from chatwin.search import recall
-from chatwin.search.passages import Passages
+from chatwin.search.index import Index
 from chatwin.session.relay import Stream
 from chatwin.store.journal import Journal
 from chatwin.window import admission
@@ -28,10 +27,10 @@ _NO_ANSWER = {
 
 class Turn:
     def __init__(
-        self, window: WindowManager, journal: Journal, passages: Passages, versions: Versions
+        self, window: WindowManager, journal: Journal, index: Index, versions: Versions
     ) -> None:
         self._window, self._journal = window, journal
-        self._passages, self._versions = passages, versions
+        self._index, self._versions = index, versions
         self._began = time.perf_counter()
         self._replaced: Chat | None = None
 
@@ -96,11 +95,11 @@ class Turn:
         if not recalls(window):
             return asked
         budget, count = min(_RECALL_BUDGET, slot.ctx // 8), slot.prompter.tokenizer.count
-        texts = recall.look_up(self._passages, chat, asked.question.text, budget, count)
-        helped = asked.asking(asked.question.adding(*map(Passage, texts)))
-        if not texts or admission.least_window(slot, chat, helped) + budget > slot.ctx:
+        passages = self._index.recall(chat, asked.question, budget, count)
+        helped = asked.asking(asked.question.adding(*passages))
+        if not passages or admission.least_window(slot, chat, helped) + budget > slot.ctx:
             return asked
-        window.notify(Recalled(texts))
+        window.notify(Recalled(tuple(passage.text for passage in passages)))
         return helped
 
 

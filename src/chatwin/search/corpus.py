@@ -1,0 +1,132 @@
+"""A growing list of sources, ranked in chunks by keywords and by meaning together.
+
+Keywords are cheap to index, and embedding is several hundred times slower. So a ranking always has
+all the keywords, and makes do with the vectors that there are, and those of a keyword shortlist.
+"""
+
+import time
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from chatwin.search import chunks
+from chatwin.search.chunks import Chunk, Source
+from chatwin.search.embedder import Embedder
+from chatwin.search.keywords import Keywords
+from chatwin.search.vectors import VectorStore, best
+from chatwin.sequences import common_length
+
+_CHUNKS_PER_STEP = 200
+_SECONDS_PER_STEP = 0.01
+_CANDIDATES = 100  # from each of the two rankings
+KEYWORD_WEIGHT = 0.7
+
+
+class Hit(NamedTuple):
+    number: int
+    chunk: Chunk
+    keywords: float  # the share of the query's that it holds
+    meaning: float  # its cosine similarity to the query, above the usual one
+    score: float
+
+
+class Corpus:
+    def __init__(self, chunk_size: int, most_hits: int) -> None:
+        self.sources: list[Source] = []
+        self.chunks: list[Chunk] = []
+        self._chunk_size, self._most_hits = chunk_size, most_hits
+        self._starts: list[int] = []  # the first chunk of each source that has been begun
+        self._unsplit: Iterator[Chunk] = iter(())
+        self._keywords, self._vectors = Keywords(most_hits), VectorStore()
+
+    def replace_from(self, exchange: int, sources: list[Source]) -> None:
+        """These are now the sources from that exchange on. Work on unchanged ones is kept."""
+        first = bisect_left(self.sources, exchange, key=lambda source: source.exchange)
+        same = common_length(self.sources[first:], sources)
+        if first + same < len(self._starts):
+            self._truncate(first + same)
+        self.sources[first + same :] = sources[same:]
+
+    def index_some(self) -> bool:
+        """One step of indexing keywords. True if there was nothing left to do."""
+        added = list(islice(self._new_chunks(), _CHUNKS_PER_STEP))
+        if added:
+            self._keywords.extend([chunk.labelled for chunk in added])
+            self.chunks += added
+            self._vectors.resize(len(self.chunks))
+        return not added
+
+    @property
+    def unembedded(self) -> int:
+        return len(self.chunks) - int(np.count_nonzero(self._vectors.has))
+
+    def embed_some(self, embedder: Embedder) -> bool:
+        """One step of embedding, from the end. True if there was nothing left to do."""
+        missing = np.flatnonzero(~self._vectors.has)[::-1]
+        deadline = time.perf_counter() + _SECONDS_PER_STEP
+        for number in missing:
+            self._embed(embedder, [number])
+            if time.perf_counter() > deadline:
+                break
+        return not len(missing)
+
+    def rank(
+        self,
+        query: str,
+        embedder: Embedder | None,
+        shortlist: int,
+        wanted: Callable[[Source], bool] | None = None,
+    ) -> list[Hit]:
+        """The best first. Up to `shortlist` of the best by keywords are embedded if need be."""
+        among = np.ones(len(self.chunks), bool)
+        if wanted:
+            lengths = np.diff([*self._starts, len(self.chunks)])
+            among = np.repeat(np.array([*map(wanted, self.sources)], bool), lengths)
+        keywords = self._keywords.scores(query) * among
+        numbers, meaning = best(keywords, _CANDIDATES), np.zeros_like(keywords)
+        if embedder:
+            (vector,) = embedder.embed([query])
+            self._embed(embedder, numbers[:shortlist])
+            numbers = np.union1d(numbers, self._vectors.nearest(vector, among, _CANDIDATES))
+            known = numbers[self._vectors.has[numbers]]
+            meaning[known] = self._vectors.similarities(vector, known)
+            meaning[known] -= self._vectors.usual_similarity(vector)
+        scores = (KEYWORD_WEIGHT if embedder else 1) * keywords[numbers] + meaning[numbers]
+        columns = (numbers, keywords[numbers], meaning[numbers], scores)
+        rows = zip(*(column.tolist() for column in columns), strict=True)
+        hits = (Hit(number, self.chunks[number], *figures) for number, *figures in rows)
+        return sorted(hits, key=lambda hit: (hit.score, hit.number), reverse=True)
+
+    def similarity(self, first: int, second: int) -> float | None:
+        """That of two chunks, if both have been embedded."""
+        if not self._vectors.has[[first, second]].all():
+            return None
+        return float(self._vectors.get(first) @ self._vectors.get(second))
+
+    def _new_chunks(self) -> Iterator[Chunk]:
+        count = len(self.chunks)
+        while True:
+            for chunk in self._unsplit:
+                count += 1
+                yield chunk
+            if len(self._starts) == len(self.sources):
+                return
+            self._unsplit = chunks.split(self.sources[len(self._starts)], self._chunk_size)
+            self._starts.append(count)
+
+    def _embed(self, embedder: Embedder, numbers: Iterable[int]) -> None:
+        for number in numbers:
+            if not self._vectors.has[number]:
+                self._vectors.put(number, embedder.embed([self.chunks[number].text])[0])
+
+    def _truncate(self, sources: int) -> None:
+        if kept := self._starts[sources]:
+            self._keywords.pop([chunk.labelled for chunk in self.chunks[kept:]])
+        else:
+            self._keywords = Keywords(self._most_hits)
+        del self.chunks[kept:], self._starts[sources:]
+        self._unsplit = iter(())
+        self._vectors.resize(kept)
