@@ -13,18 +13,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, AnyStr, BinaryIO, cast
 
-from chatwin.errors import Cancelled, ChatwinError
+from chatwin.errors import Cancelled, ChatwinError, never
 
-MAX_TEXT_BYTES = 4 * 1024 * 1024
+MAX_TEXT_BYTES = 4 * 1024 * 1024  # of an input line or a file of settings; documents have their own
+PDF, WORD, ZIP, OFFICE = "a PDF", "a Word document", "a zip archive", "an Office document"
 
 _POLL_SECONDS = 0.1
 _SIGNATURES = {
-    "a PDF": rb"\s*%PDF-\d",
-    "a Word document": rb"PK\x03\x04.*word/document",
+    PDF: rb"\s*%PDF-\d",
+    WORD: rb"PK\x03\x04.*word/document",
     "an Excel workbook": rb"PK\x03\x04.*xl/workbook",
-    "a zip archive": rb"PK\x03\x04",
-    "an Office document": rb"\xd0\xcf\x11\xe0",
+    ZIP: rb"PK\x03\x04",
+    OFFICE: rb"\xd0\xcf\x11\xe0",
     "a gzip archive": rb"\x1f\x8b",
+    "a tar archive": rb".{257}ustar(\0| +\0)",
+    "an SQLite database": rb"SQLite format 3\0",
     "an image": rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|\0...ftyp(hei|avif)",
     "a GGUF model": rb"GGUF.\0",
 }
@@ -36,15 +39,33 @@ class Decoded:
     notice: str = ""  # tells the user the encoding, unless it is UTF-8
 
 
-def read(path: Path, cancelled: Callable[[], bool] = lambda: False) -> Decoded:
-    """Raises Cancelled once `cancelled()` holds, since a pipe or a device may never end."""
-    try:
+class NotText(ChatwinError):
+    pass
+
+
+class UnknownEncoding(NotText):
+    pass
+
+
+def read(path: Path, cancelled: Callable[[], bool] = never) -> Decoded:
+    with explaining_errors(path):
         if path.is_dir():
             raise ChatwinError(f"{path} is a folder. Name a file in it.")
-        if os.name == "nt" or path.is_file():
-            with path.open("rb") as stream:
-                return decode(stream.read(MAX_TEXT_BYTES + 1), str(path))
-        return decode(_read_pipe(path, cancelled), str(path))
+        return decode(read_bytes(path, MAX_TEXT_BYTES, cancelled), str(path))
+
+
+def read_bytes(path: Path, limit: int, cancelled: Callable[[], bool] = never) -> bytes:
+    """Stops just beyond `limit`. Raises Cancelled too, since a pipe or a device may never end."""
+    if os.name == "nt" or path.is_file():
+        with path.open("rb") as stream:
+            return stream.read(limit + 1)
+    return _read_pipe(path, limit, cancelled)
+
+
+@contextmanager
+def explaining_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise ChatwinError(f"Cannot read {path}: {error.strerror}.") from error
     except ValueError as error:  # the name holds a NUL or a lone surrogate
@@ -55,11 +76,11 @@ def read_text(path: Path) -> str:
     return read(path).text
 
 
-def _read_pipe(path: Path, cancelled: Callable[[], bool]) -> bytes:
+def _read_pipe(path: Path, limit: int, cancelled: Callable[[], bool]) -> bytes:
     data = bytearray()
     # Without O_NONBLOCK, opening a FIFO waits for a writer and cannot be stopped.
     with io.FileIO(os.open(path, os.O_RDONLY | os.O_NONBLOCK)) as pipe:
-        while len(data) <= MAX_TEXT_BYTES:
+        while len(data) <= limit:
             if cancelled():
                 raise Cancelled
             if select.select([pipe], [], [], _POLL_SECONDS)[0]:
@@ -88,20 +109,32 @@ def _lines(stream: IO[AnyStr], newline: AnyStr) -> Iterator[AnyStr]:
             line = stream.readline(MAX_TEXT_BYTES)
 
 
-def decode(data: bytes, source: str, *, utf8_only: bool = False) -> Decoded:
+def kind_of(data: bytes) -> str | None:
+    """The binary format that the data starts as, if it is a common one."""
+    return next((kind for kind, start in _SIGNATURES.items() if re.match(start, data, re.S)), None)
+
+
+def require_size(size: int, limit: int, source: str) -> None:
+    if size > limit:
+        megabytes = limit // 1024**2
+        raise ChatwinError(
+            f"{source} is too large: the limit is {megabytes} MB. Send a part of it."
+        )
+
+
+def decode(
+    data: bytes, source: str, *, utf8_only: bool = False, limit: int = MAX_TEXT_BYTES
+) -> Decoded:
     """The text, with plain newlines. Messages call the data `source`."""
-    for kind, signature in _SIGNATURES.items():
-        if re.match(signature, data, re.DOTALL):
-            raise ChatwinError(f"{source} is {kind}, and only plain text can be read.")
-    if len(data) > MAX_TEXT_BYTES:
-        limit = MAX_TEXT_BYTES // 1024**2
-        raise ChatwinError(f"{source} is too large: the limit is {limit} MB. Send a part of it.")
+    if kind := kind_of(data):
+        raise NotText(f"{source} is {kind}, and only plain text can be read.")
+    require_size(len(data), limit, source)
     text, notice = _decode_as(data, "utf-8-sig"), ""
     if text is None and not utf8_only and (encoding := _other_encoding(data)):
         name = encoding.replace("cp", "Windows-").replace("utf_", "UTF-").partition("_")[0]
         text, notice = _decode_as(data, encoding), f"{source} is not UTF-8, and was read as {name}."
     if text is None:
-        raise ChatwinError(f"{source} is binary or in another encoding. Save it as UTF-8 text.")
+        raise UnknownEncoding(f"{source} is binary or in another encoding. Save it as UTF-8 text.")
     return Decoded(text, notice)
 
 
@@ -129,8 +162,9 @@ def _other_encoding(data: bytes) -> str | None:
 
 def _is_damaged_utf8(data: bytes) -> bool:
     """As after `head -c`. Reading it as cp1252 would garble every character that is intact."""
-    beyond_ascii = re.sub("[\0-\x7f]+", "", data.decode(errors="replace"))
-    return beyond_ascii.count("\ufffd") < len(beyond_ascii) / 2
+    text = data.decode(errors="replace")
+    beyond_ascii = len(text) - len(text.encode("ascii", "ignore"))
+    return text.count("\ufffd") < beyond_ascii / 2
 
 
 def require_unicode(text: str) -> str:

@@ -8,9 +8,11 @@ from typing import Literal
 
 import platformdirs
 
+VIEW_SOURCE = "view-source:"  # before a path, as in a browser, this asks for HTML as it is written
+
 # Unlike in a shell, a quote inside a name (Bob's) and a backslash before a letter (docs\a.md)
 # stand for themselves.
-_QUOTED = r"""(?<![^\s/'"])(?:'([^']*)'|"([^"]*)")"""
+_QUOTED = r"""(?<![^\s/:'"])(?:'([^']*)'|"([^"]*)")"""
 _QUOTED_OR_ESCAPED = rf"{_QUOTED}|\\(\W)"
 _WINDOWS_PATH = re.compile(r"""["']?([A-Za-z]:\\|\\\\\w)""")
 _FILE_URL = re.compile(r"file:(?://(?:localhost)?(?=/))?(/.*)", re.IGNORECASE)
@@ -48,12 +50,20 @@ def expand(typed: str) -> Path:
 
 
 def from_typed(text: str) -> list[Path]:
-    """The paths in `text`. Unquoted spaces part them only if that finds a file."""
+    """The paths in `text`. Unquoted spaces part them if that finds a file or ends a glob."""
     whole = one_from_typed(text)
     words = re.finditer(rf"(?:{_quoting(text)}|\S)+", text)
     several = [one_from_typed(word[0]) for word in words]
-    is_several = not os.path.lexists(whole) and any(map(os.path.lexists, several))
-    return several if is_several or not several else [whole]
+    if not several:
+        return []
+    first_is_complete = is_glob(several[0]) or str(several[0]).startswith(VIEW_SOURCE)
+    is_several = first_is_complete or any(map(os.path.lexists, several))
+    return several if is_several and not os.path.lexists(whole) else [whole]
+
+
+def is_glob(path: Path) -> bool:
+    """A name that exists is that file, whatever characters it holds."""
+    return bool(re.search(r"[*?]|\[.+\]", str(path))) and not os.path.lexists(path)
 
 
 def one_from_typed(text: str) -> Path:

@@ -116,7 +116,7 @@ def test_a_closed_stdout_is_one_line(smol):
         (["--nope"], 2, "unrecognized"),
         (["--system", b"\xff"], 1, "not valid UTF-8"),
         (["--system-file", "absent"], 1, "No such file"),
-        (["--file", "."], 1, "is a folder"),
+        (["--file", "*.md"], 1, "matches no file"),
         (["-m", "absent.gguf"], 1, "no model or file absent.gguf"),
         (["-c"], 1, "no saved chat"),
     ],

@@ -137,6 +137,9 @@ def test_process_substitution_is_read_to_its_end():
         (r'"\\host\My Files\a.md"', [r"\\host\My Files\a.md"]),
         (r"a.md 'x y.md' Bob\'s\ notes.txt", ["a.md", "x y.md", "Bob's notes.txt"]),
         ("a.md\nabsent.md", ["a.md", "absent.md"]),
+        ("*.py docs/*.md", ["*.py", "docs/*.md"]),
+        ("my docs/*.md", ["my docs/*.md"]),
+        ("view-source:'x y.html' b.css", ["view-source:x y.html", "b.css"]),
     ],
 )
 def test_typed_dragged_and_pasted_paths(monkeypatch, typed, names):

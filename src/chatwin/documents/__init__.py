@@ -1,0 +1,6 @@
+"""Files as people have them, turned into text: folders and globs, PDF, docx, HTML and logs."""
+
+from chatwin.documents.limits import MAX_BYTES
+from chatwin.documents.reader import read_bytes
+
+__all__ = ["MAX_BYTES", "read_bytes"]

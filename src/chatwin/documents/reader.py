@@ -1,0 +1,91 @@
+"""Tells a file's format from how it starts, and hands it to the right parser."""
+
+import re
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from chatwin import files
+from chatwin.documents import plain
+from chatwin.documents.limits import MAX_BYTES, MAX_TEXT_BYTES
+from chatwin.documents.parser_process import Format, ParserProcess
+from chatwin.errors import never
+
+_HEAD_BYTES = 64 * 1024
+_BY_SUFFIX: dict[str, Format] = {".pdf": "pdf", ".docx": "docx"}
+_HTML_SUFFIXES = (".html", ".htm", ".xhtml")
+_WHOLE_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+html|html)\b", re.IGNORECASE)
+_TEMPLATE = re.compile(rb"(\xef\xbb\xbf)?\s*(\{[%{#]|<%|<\?php)")
+
+
+def read_bytes(data: bytes, source: str, cancelled: Callable[[], bool] = never) -> files.Decoded:
+    """The text of piped input, of which MAX_BYTES + 1 bytes are enough. HTML stays source."""
+    with closing(Reader(cancelled)) as reader:
+        return reader.decode(data, source)
+
+
+class Reader:
+    """Reads any number of files with at most one parser process at a time."""
+
+    def __init__(self, cancelled: Callable[[], bool]) -> None:
+        self._cancelled = cancelled
+        self._parser = ParserProcess(cancelled)
+        self.web_pages: list[str] = []  # the files that were read without their markup
+
+    def close(self) -> None:
+        self._parser.close()
+
+    def read(self, path: Path, source: str, *, keep_markup: bool = False) -> files.Decoded:
+        with files.explaining_errors(path):
+            if not path.is_file():  # a pipe can be read only once
+                return self.decode(files.read_bytes(path, MAX_BYTES, self._cancelled), source)
+            suffix = path.suffix.lower()
+            with path.open("rb") as stream:
+                form = _format(head := stream.read(_HEAD_BYTES), source, suffix)
+            files.require_size(path.stat().st_size, _limit(form), source)
+            data = files.read_bytes(path, _limit(form))
+        is_page = not form and not keep_markup and _is_web_page(head, suffix)
+        # A page that its scripts fill in has no text, and is of use only as source.
+        if is_page and (page := self._parse("html", data, source)).text:
+            self.web_pages.append(source)
+            return page
+        return self._parse(form, data, source)
+
+    def decode(self, data: bytes, source: str) -> files.Decoded:
+        return self._parse(_format(data[:_HEAD_BYTES], source), data, source)
+
+    def _parse(self, form: Format | None, data: bytes, source: str) -> files.Decoded:
+        files.require_size(len(data), _limit(form), source)
+        return self._parser.parse(form, data, source) if form else plain.decode(data, source)
+
+
+def _limit(form: Format | None) -> int:
+    return MAX_BYTES if form else MAX_TEXT_BYTES
+
+
+def _format(head: bytes, source: str, suffix: str = "") -> Format | None:
+    """None stands for plain text. The suffix counts only where damage may hide the format."""
+    kind = files.kind_of(head)
+    if kind == files.PDF or (suffix == ".pdf" and b"%PDF-" in head[:1024]):
+        return "pdf"
+    if kind == files.WORD or (suffix == ".docx" and kind == files.ZIP):
+        return "docx"
+    if kind == files.OFFICE:
+        raise files.NotText(
+            f"{source} is an Office document that has a password or is in an old format. "
+            "Save it as a docx or a PDF without a password."
+        )
+    if kind:
+        raise files.NotText(f"{source} is {kind}. Only text, PDF, docx and HTML can be read.")
+    is_binary = plain.is_binary(head)
+    if suffix in _BY_SUFFIX and (is_binary or not head):
+        return _BY_SUFFIX[suffix]
+    if is_binary:
+        raise files.NotText(f"{source} is binary. Only text, PDF, docx and HTML can be read.")
+    return None
+
+
+def _is_web_page(head: bytes, suffix: str) -> bool:
+    if suffix in _HTML_SUFFIXES:
+        return not _TEMPLATE.match(head)
+    return not suffix and bool(_WHOLE_PAGE.match(head))
