@@ -14,7 +14,7 @@ UTILITIES = ["documents", "options", "memo", "files", "paths", "errors", "text",
 # Each part may import only those after it.
 LAYERS = [
     *["__main__", "cli", "frontends", "__init__", "session", "generation", "window", "store"],
-    *["engine", "prompt", "search", "models", "llama", "events", "chat", *UTILITIES],
+    *["engine", "prompt", "tools", "search", "models", "llama", "events", "chat", *UTILITIES],
 ]
 
 
