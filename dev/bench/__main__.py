@@ -6,7 +6,7 @@ from pathlib import Path
 
 from chatwin.engine.tuning import hardware
 from chatwin.models import catalog, names
-from dev.bench import features, generation, inputs, overhead, starting, waiting
+from dev.bench import features, generation, inputs, overhead, schemas, starting, waiting
 from dev.bench.contest import SUBJECTS, Rules
 from dev.harness import environment
 
@@ -20,6 +20,7 @@ MAIN_PARTS = {
 PARTS = MAIN_PARTS | {
     "chat": waiting.chat,
     "resume": starting.resume,
+    "schemas": schemas.records,
     "chores": features.chores,
     "features": features.in_each_interface,
     "conversion": features.conversion,

@@ -179,6 +179,8 @@ def test_ctrl_c_stops_a_draft_half_way_through_its_decode(tiny, monkeypatch, dec
         Sampling(temp=5, top_k=2, top_p=1, min_p=0, penalty_repeat=2),
         Sampling(temp=5, top_k=500, top_p=1, min_p=0),
         Sampling(top_k=0, penalty_repeat=0.2),
+        Sampling(temp=0, penalty_freq=2, penalty_present=2),
+        Sampling(temp=0, penalty_present=-2),
     ],
 )
 def test_the_shortlist_draws_what_the_whole_vocabulary_would(smol, sampling):

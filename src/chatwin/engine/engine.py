@@ -37,6 +37,8 @@ class Engine:
             "top_p": options.top_p,
             "min_p": options.min_p,
             "penalty_repeat": options.repeat_penalty,
+            "penalty_freq": options.frequency_penalty,
+            "penalty_present": options.presence_penalty,
         }
         advised = Sampling.advised(self.header.values)
         return replace(advised, **{k: v for k, v in chosen.items() if v is not None})

@@ -28,6 +28,8 @@ class Sampling:
     min_p: float = 0.05
     penalty_repeat: float = 1.0
     penalty_last_n: int = 64
+    penalty_freq: float = 0.0
+    penalty_present: float = 0.0
 
     @classmethod
     def advised(cls, metadata: Mapping[str, Any]) -> "Sampling":
@@ -49,21 +51,23 @@ class Sampler:
         vocab_size = context.model.vocab_size
         recent = min(sampling.penalty_last_n, context.size)
         suppressed = context.model.suppressed
-        penalty = sampling.penalty_repeat or 1
+        repeat = sampling.penalty_repeat or 1
+        flat = sampling.penalty_freq, sampling.penalty_present
+        penalizes = repeat != 1 or any(flat)
 
         # Only the likeliest few can be drawn, or as many more as the chain may mark down.
         top_k = 1 if sampling.temp == 0 else sampling.top_k
-        self._contenders = top_k + len(suppressed) + (recent if penalty > 1 else 0)
-        if not top_k or penalty < 1:
+        self._contenders = top_k + len(suppressed) + (recent if penalizes else 0)
+        if not top_k or repeat < 1 or min(flat) < 0:
             self._contenders = vocab_size
 
         if suppressed:
             biases = (api.llama_logit_bias * len(suppressed))(*((t, -math.inf) for t in suppressed))
             self._add(api.llama_sampler_init_logit_bias(vocab_size, len(biases), biases))
-        if penalty != 1:
-            self._add(api.llama_sampler_init_penalties(vocab_size, recent, penalty, 0, 0))
+        if penalizes:
+            self._add(api.llama_sampler_init_penalties(vocab_size, recent, repeat, *flat))
             for token in history[-recent:]:
-                api.llama_sampler_accept(self._chain, token)
+                self.accept(token)
         if sampling.temp == 0:
             self._add(api.llama_sampler_init_greedy())
             return
@@ -76,20 +80,26 @@ class Sampler:
         )
 
     @guarded
-    def sample(self, row: int = -1) -> int:
+    def sample(self, row: int = -1, allowed: NDArray[np.bool_] | None = None) -> int:
         """Draw from a row of the last decode. The penalties count the token as generated."""
-        if not self._contenders < _GROUPS < self._context.model.vocab_size:
-            return int(api.llama_sampler_sample(self._chain, self._context.handle, row))
         logits = self._context.logits_in_place(row)
-        shortlist = _likeliest(logits, self._contenders)
+        if allowed is None:
+            shortlist = _likeliest(logits, self._contenders)
+        else:
+            shortlist = np.flatnonzero(allowed)
+            shortlist = shortlist[_likeliest(logits[shortlist], self._contenders)]
         candidates = np.zeros(len(shortlist), _CANDIDATE)
         candidates["id"], candidates["logit"] = shortlist, logits[shortlist]
         pointer = candidates.ctypes.data_as(api.llama_token_data_p)
         array = api.llama_token_data_array(pointer, len(candidates), -1, False)
         api.llama_sampler_apply(self._chain, ctypes.byref(array))
         token: int = array.data[array.selected].id
-        api.llama_sampler_accept(self._chain, token)
+        self.accept(token)
         return token
+
+    def accept(self, token: int) -> None:
+        """Count a token that was not drawn, for the penalties."""
+        api.llama_sampler_accept(self._chain, token)
 
     def _add(self, member: object) -> None:
         api.llama_sampler_chain_add(self._chain, member)
@@ -100,5 +110,7 @@ def _likeliest(logits: NDArray[np.float32], count: int) -> NDArray[np.intp]:
 
     If that many groups have a logit of at least some height, then so have that many tokens.
     """
+    if not count < _GROUPS < len(logits):
+        return np.arange(len(logits))
     peaks = logits[: len(logits) // _GROUPS * _GROUPS].reshape(-1, _GROUPS).max(axis=0)
     return np.flatnonzero(~(logits < np.partition(peaks, -count)[-count]))  # never none, if NaN
