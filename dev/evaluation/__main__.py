@@ -7,11 +7,11 @@ from chatwin.engine.tuning import hardware
 from chatwin.models import catalog, names
 from dev.bench import inputs
 from dev.bench.contest import SUBJECTS, Rules
-from dev.evaluation import perplexity, recall
-from dev.harness import environment
+from dev.evaluation import perplexity, recall, whole
+from dev.harness import SMOLLM2_LARGE, environment
 
 parser = argparse.ArgumentParser(prog="make eval ARGS=")
-parser.add_argument("part", nargs="?", choices=["retrieval", "answers", "perplexity"])
+parser.add_argument("part", nargs="?", choices=["retrieval", "answers", "perplexity", "whole"])
 parser.add_argument(
     "--model", help=f"default: {', '.join(SUBJECTS)} for perplexity, and the last for answers"
 )
@@ -35,3 +35,5 @@ with tempfile.TemporaryDirectory() as scratch:
     if arguments.part in (None, "perplexity"):
         for subject in [arguments.model] if arguments.model else SUBJECTS:
             perplexity.compare(rules_for(subject))
+    if arguments.part in (None, "whole"):
+        whole.report(catalog.obtain(arguments.model or SMOLLM2_LARGE).path, arguments.tuning)

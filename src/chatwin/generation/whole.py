@@ -3,8 +3,11 @@
 The model takes a note on each part in turn. While the notes are over budget, it merges neighbours.
 A merged note is at most half a part, so each round halves their number. All of this happens in a
 scratch chat on the chat's own slot, whose next prefill rewinds whatever no longer matches.
+
+A small model overlooks things, so the lines that plainly bear on the request are quoted as well.
 """
 
+import re
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 
@@ -13,18 +16,19 @@ from chatwin.chat.messages import Exchange, File
 from chatwin.engine import slot as slots
 from chatwin.errors import Cancelled, ChatwinError
 from chatwin.events import Event, Info, Progress, Whole
-from chatwin.generation import logs, parts
+from chatwin.generation import logs, parts, quotes
 from chatwin.generation.generator import Generation
 from chatwin.generation.parts import Part
 from chatwin.window.manager import WindowManager
 
 _SYSTEM = "You read a long text part by part, and take brief, exact notes."
-# Small models follow a request best when it comes after the text.
+# Small models follow a request best when it comes after the text. If they are offered "None" as
+# an answer, they give it for parts that matter too.
 _NOTE = "{text}\n\nAnswer briefly, from this part alone: {request}"
 _MERGE = "{text}\n\nMerge these notes, keeping all that bears on this request: {request}"
 _NO_REQUEST = "Summarise it."
 _USUAL_PART, _LEAST_PART = 1024, 48  # tokens
-_NOTE_SHARE = 5  # a part is this many times as long as its note may be
+_LIST_MARK = re.compile(r"^\s*(\d+[.)]|[-*])\s")
 _PREFILL_SHARE = 0.6  # of the time that a part takes, roughly
 
 
@@ -46,19 +50,20 @@ def notes(
     is_short = not found or parts.joined(found).tokens <= budget
     yield Whole(1 if is_short else len(found))
     yield from notices
+    if is_short:
+        return parts.joined(found).text if found else ""
+
+    quoted = quotes.bearing_on(request, found, budget // 2, window.prompter.tokenizer.count)
+    budget -= sum(quote.tokens + parts.GAP_TOKENS for quote in quoted)
     try:
-        if not is_short:
-            found = reader.take_notes(found)
-        rounds = 0
-        while found and parts.joined(found).tokens > budget:
-            found, rounds = reader.merge(found, budget), rounds + 1
+        found = reader.take_notes(found, budget)
+        while parts.joined(found).tokens > budget:
+            found = reader.merge(found, budget)
     finally:
         window.notify(Progress(0, 0))
-    if rounds or reader.was_cut_short:
-        yield Info(
-            "Every part was read, but the notes had to be shortened. Details may be missing."
-        )
-    return parts.joined(found).text if found else ""
+    if reader.has_shortened:
+        yield Info("Every part was read, but the notes were shortened, so details may be missing.")
+    return parts.joined([*found, *quoted]).text
 
 
 class _Reader:
@@ -66,7 +71,7 @@ class _Reader:
         self._request, self._notify, self._cancelled = request, window.notify, window.pace.cancelled
         self._count = window.prompter.tokenizer.count
         self._before = self._size = self._total = 0  # tokens: done, in this part, in this round
-        self._activity, self.was_cut_short = "", False
+        self._activity, self.has_shortened = "", False
         options = replace(window.chat.options, think="off", save=False, on_full="exit", temp=0)
         chat = Chat(replace(options, system=_SYSTEM), date=window.chat.date)
         slot = slots.load(options, window.slot, self._cancelled)  # only its prompter is new
@@ -97,12 +102,15 @@ class _Reader:
                 raise Cancelled
             yield part
 
-    def take_notes(self, found: list[Part]) -> list[Part]:
-        most = max(self.limit // _NOTE_SHARE, _LEAST_PART // 2)
+    def take_notes(self, found: list[Part], budget: int) -> list[Part]:
+        # Merging loses more than brevity does, so aim at notes that fit the budget as they are.
+        share = budget // len(found) - self._count(found[-1].label) - 2 * parts.GAP_TOKENS
+        most = max(_LEAST_PART // 2, self.limit // 12, min(share, self.limit // 4))
         taken = self._round("Going through it all", _NOTE, found, most)
-        return [self._note(f"{p.label}:\n{t}") for p, t in zip(found, taken, strict=True) if t]
+        return [self._note(f"{p.label}:\n{text}") for p, text in zip(found, taken, strict=True)]
 
     def merge(self, found: list[Part], budget: int) -> list[Part]:
+        self.has_shortened = True
         groups = list(parts.packed(found, self.limit))
         most = min(self.limit // 2 - parts.GAP_TOKENS, budget)
         merged = self._round("Combining the notes", _MERGE, groups, max(1, most))
@@ -120,6 +128,7 @@ class _Reader:
             self._size = part.tokens
             self._report(0)
             answers.append(self._answer(self._asking(template, part.text), most))
+            self._report(1)
             self._before += part.tokens
         return answers
 
@@ -130,8 +139,8 @@ class _Reader:
         answered = generation.exchange
         if answered.stop == "interrupted":
             raise Cancelled
-        self.was_cut_short |= answered.stop in ("max_tokens", "full")
-        return (answered.reply.text or answered.reply.reasoning).strip()
+        self.has_shortened |= answered.stop in ("max_tokens", "full")
+        return _without_repeats(answered.reply.text or answered.reply.reasoning)
 
     def _asking(self, template: str, text: str) -> Exchange:
         return Exchange.of(template.format(text=text, request=self._request))
@@ -142,3 +151,11 @@ class _Reader:
 
     def _report(self, share: float) -> None:
         self._notify(Progress(self._before + int(share * self._size), self._total, self._activity))
+
+
+def _without_repeats(note: str) -> str:
+    """A small model pads a list by repeating its items."""
+    firsts: dict[str, str] = {}
+    for line in note.strip().split("\n"):
+        firsts.setdefault(_LIST_MARK.sub("", line).strip(), line)
+    return "\n".join(line for item, line in firsts.items() if item)

@@ -27,7 +27,8 @@ _SUMMARY = _any_of(
     "总结 概括 摘要 概述 归纳 要点 大意 主要内容",
 )
 _EVERY = _any_of(
-    """(list|find|extract|name|give|show|collect|count|are|were)_(me_|out_)?(all|every*|each)
+    """(list|find|extract|remind|tell|name|give|show|collect|count|are|were)_(me_|out_)?(of_)?(all|every*|each)
+    anywhere are_there_any ^(what|who)_are_the_\\w+s_[?]
     how_(many_times|often) (are|get)_(mentioned|named|cited|covered|discussed|listed)
     (lista|enumera|extrae|dame|busca|son)*_(tod[oa]s?|cada) cuantas_veces se_mencionan
     (liste|nenne|finde|zeig|zahl|sind)*_(sie_|mir_)?(alle*|jede*) wie_oft werden_.{0,30}erwahnt
@@ -36,14 +37,16 @@ _EVERY = _any_of(
     "(列出|列举|找出|提取).{0,8}(所有|全部|每) 多少次 几次 提到了?哪些",
 )
 _DOCUMENT = _any_of(
-    """(the|this|these|that|my|entire|whole)_(doc|file|pdf|text|log|diff|report|paper|book)*
+    """(the|this|these|that|my|entire|whole)_(doc|document|file|pdf|text|log|diff)s?
+    (the|this|entire|whole)_(report|paper|book|manual|article|contract)
     (whole|entire)_thing all_of_it documentos? archivos? (el|este|del)_(texto|informe)
     dokument* datei* (den|dem|diesen|ganzen)_(text|bericht) documents? fichiers?
     (le|ce|du)_(texte|rapport)""",
-    "文档 文件 全文 这篇 这份 日志",
+    "文档 文件 文章 全文 日志",
 )
 _CHAT = _any_of(
-    """(our|this|the|whole|entire)_(chat|conversation|discussion) so_far
+    """(our|this|the|whole|entire)_(chat|conversation|discussion)(?!_between) recap$
+    (?<!you_)so_far
     we_(ve_|have_)?(discuss|decid|talk|agree|cover|said|plan|settl)* i_(ve_|have_)?told_you
     (nuestra|esta|la)_(conversacion|charla) hemos_(hablado|decidido|acordado) hasta_ahora
     (hablamos|decidimos|acordamos) (unser|dies|das)*_(gesprach*|unterhaltung|chat*) bisher*
@@ -59,14 +62,19 @@ _ASKS = _any_of(
     ^(qui|quel*|quand|ou|comment|combien|pourquoi|explique*)""",
     "[?؟] 什么 哪 谁 多少 几 吗 如何 怎 为何",
 )
+_POLITE = _any_of(
+    "(can|could|would|will)_you puedes podrias kannst_du konnen_sie (peux|pourrais)_tu pouvez_vous",
+    "你能 能不能 能否",
+)
 _GENERAL = _any_of(
     """a about all an and any* are as at be been brief* can could did do does else every* explain
-    for give go going had has have he here how i in into is it its just me my now of on or our
+    for from give go going had has have he here how i in into is it its just me my now of on or our
     please quick* s say* she short* should so some* tell that the there these they thing* this to
     up us ve was we were what which who why with would you your describe list make write
     bad bugs? correct errors? fail* good happen* important improve* interesting issues? look* mean*
-    missing mistakes? ok odd opinion problems? purpose risks? safe stands? out think tone topics?
-    typos? unusual went wrong changed?s? main overall conclu* caused? crash* broke sense
+    missing mistakes? ok odd opinion problems? mention* appear* purpose risks? safe stands? out
+    think tone topics? typos? unusual went wrong changed?s? main overall conclu* caused? crash*
+    broke sense
     al algo algun* con cual* de del dice el en es esta este esto favor ha hay haz* la las lo los
     por que se sobre son te todo trata un una va y bien errore?s? fall* mal opinas parece paso
     pasado problemas? salio
@@ -85,48 +93,47 @@ def asks_about_all(text: str, *, in_doubt: bool = True) -> bool:
 
     Pass `in_doubt=False` if the documents came earlier, and the message may not concern them.
     """
-    words = _folded(text)
+    words = folded(text)
     is_survey = _has(_SUMMARY, words) or _has(_EVERY, words)
-    is_pointed = _has(_ASKS, words) and _topics(words) > 0
+    if _has(_POLITE, words):  # "Can you translate it?" asks no question
+        words = re.sub("[?吗]", "", words)
+    is_pointed = _has(_ASKS, words) and bool(topics(text))
     if in_doubt:
         return is_survey or not is_pointed
     if _brings_its_own_text(text):
         return False
     if _has(_DOCUMENT, words):
-        return is_survey or not is_pointed
+        return (is_survey or not is_pointed) and len(topics(text)) <= 2 * _BRIEF
     if _has(_SUMMARY, words):  # "summarise that" is about the last reply
-        return _topics(words) <= _BRIEF and not re.search(r"\b(that|your)\b", words)
-    return is_survey and _topics(words) <= _BRIEF
+        return len(topics(text)) <= _BRIEF and not re.search(r"\b(that|your)\b", words)
+    return is_survey and len(topics(text)) <= _BRIEF
 
 
 def asks_about_chat(text: str) -> bool:
     """Whether a message asks about all of the chat. It must say so."""
-    if (
-        len(text) > _LONGEST
-        or _brings_its_own_text(text)
-        or not _has(_CHAT, words := _folded(text))
-    ):
+    if len(text) > _LONGEST or _brings_its_own_text(text) or not _has(_CHAT, words := folded(text)):
         return False
-    is_vague_question = _has(_ASKS, words) and not _topics(words)
+    is_vague_question = _has(_ASKS, words) and not topics(text)
     return is_vague_question or _has(_SUMMARY, words) or _has(_EVERY, words)
+
+
+def topics(text: str) -> list[str]:
+    """The words that a search could go by, folded. Two Chinese characters count as one."""
+    words = folded(text)
+    for pattern in (_CHAT, _DOCUMENT, _SUMMARY, _EVERY, _GENERAL):
+        words = re.sub(pattern, " ", words)
+    return re.findall(r"[一-鿿]{1,2}|\w+", words)
 
 
 def _brings_its_own_text(text: str) -> bool:
     return _has(r"(?s)(:\s|：|\n).{40}", text[:_LONGEST].strip())
 
 
-def _topics(words: str) -> int:
-    """How many words a search could go by. Two Chinese characters count as one."""
-    for pattern in (_CHAT, _DOCUMENT, _SUMMARY, _GENERAL):
-        words = re.sub(pattern, " ", words)
-    return len(re.findall(r"[一-鿿]{1,2}|\w+", words))
-
-
 def _has(pattern: str, words: str) -> bool:
     return bool(re.search(pattern, words))
 
 
-def _folded(text: str) -> str:
+def folded(text: str) -> str:
     """Words in lower case and without accents, and question marks."""
     ends = text if len(text) <= 2 * _LONGEST else f"{text[:_LONGEST]} {text[-_LONGEST:]}"
     plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", ends.casefold()))

@@ -1,0 +1,93 @@
+"""Requests about all of a text: are they told from questions, and is every part then read?
+
+CHATWIN_DATA names a folder with xquad/{en,es,zh}.jsonl, locomo/chats.jsonl and
+mt-bench/question.jsonl.
+"""
+
+import json
+import os
+import time
+import tomllib
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from chatwin import Session
+from chatwin.events import Event, Progress, Whole
+from chatwin.search import scope
+
+_REQUEST = "List every secret word."
+_PARAGRAPHS = 3  # in each tenth
+# Every other fact shares no word with the request, so that only the model can find it.
+_WORDINGS = ["The secret word for the {} is {}.", "The password at the {} is {}."]
+_PLACES = ["harbour", "mill", "bridge", "tower", "farm", "quarry", "chapel", "inn", "well", "gate"]
+_WORDS = ["marzipan", "walrus", "cobalt", "saffron", "banjo"]
+_WORDS += ["tulip", "igloo", "zeppelin", "nutmeg", "origami"]
+
+
+def report(model: Path, tuning: bool) -> None:
+    if not (data := os.environ.get("CHATWIN_DATA")):
+        print("Requests about a whole text: skipped, since CHATWIN_DATA is not set.")
+        return
+    scopes(Path(data), tuning)
+    planted(model, Path(data))
+
+
+def scopes(data: Path, tuning: bool) -> None:
+    for name, texts, decide in _rows(data):
+        half = texts[not tuning :: 2]
+        print(f"{name}: {sum(map(decide, half))} of {len(half)}")
+
+
+def _rows(data: Path) -> Iterator[tuple[str, list[str], Callable[[str], bool]]]:
+    ours = tomllib.loads(Path(__file__).with_name("requests.toml").read_text(encoding="utf-8"))
+    later = partial(scope.asks_about_all, in_doubt=False)
+    memories = [q["question"] for c in _read(data / "locomo/chats.jsonl") for q in c["questions"]]
+    others = [turn for task in _read(data / "mt-bench/question.jsonl") for turn in task["turns"]]
+    yield "Whole requests, gone through", ours["document"], scope.asks_about_all
+    for language in ("en", "es", "zh"):
+        asked = [q["question"] for p in _paragraphs(data, language) for q in p["questions"]]
+        yield f"XQuAD questions ({language}), gone through needlessly", asked, scope.asks_about_all
+    yield "LoCoMo questions, gone through needlessly", memories, scope.asks_about_all
+    yield "Whole requests on an earlier document, gone through", ours["earlier"], later
+    yield "MT-Bench turns after a document, gone through needlessly", others, later
+    yield "Our unrelated turns after a document, likewise", ours["unrelated"], later
+    yield "Requests about all of the chat, gone through", ours["chat"], scope.asks_about_chat
+    yield "LoCoMo and MT-Bench, mistaken for those", memories + others, scope.asks_about_chat
+    yield "Our unrelated turns, likewise", ours["unrelated"], scope.asks_about_chat
+
+
+def planted(model: Path, data: Path) -> None:
+    paragraphs, tenths = [p["text"] for p in _paragraphs(data, "en")], []
+    for number, fact in enumerate(zip(_PLACES, _WORDS, strict=True)):
+        first, *rest = paragraphs[number * _PARAGRAPHS :][:_PARAGRAPHS]
+        tenths += [f"{first} {_WORDINGS[number % 2].format(*fact)}", *rest]
+    events: list[Event] = []
+    with (
+        TemporaryDirectory() as folder,
+        Session(model=model, ctx=2048, temp=0, max_tokens=160, on_event=events.append) as session,
+    ):
+        (path := Path(folder, "articles.txt")).write_text("\n\n".join(tenths), encoding="utf-8")
+        began = time.perf_counter()
+        reply = session.send(_REQUEST, files=[path]).text.lower()
+        seconds, tokens = time.perf_counter() - began, session.count_tokens("\n\n".join(tenths))
+    (whole,) = (event for event in events if isinstance(event, Whole))
+    steps = [e for e in events if isinstance(e, Progress) and e.activity == "Going through it all"]
+    listed = [word in reply for word in _WORDS]
+    print(
+        f"A fact in each tenth of {tokens:,} tokens: {whole.parts} parts, read to "
+        f"{steps[-1].done / steps[-1].total:.0%}, in {seconds:.0f} s. Listed: {sum(listed[::2])} "
+        f"of 5 in the request's words, and {sum(listed[1::2])} of 5 in others."
+    )
+
+
+def _paragraphs(data: Path, language: str) -> list[Any]:
+    articles = _read(data / "xquad" / f"{language}.jsonl")
+    return [paragraph for article in articles for paragraph in article["paragraphs"]]
+
+
+def _read(path: Path) -> list[Any]:
+    with path.open(encoding="utf-8") as lines:
+        return [json.loads(line) for line in lines]
