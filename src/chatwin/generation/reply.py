@@ -50,9 +50,15 @@ class ReplyInProgress:
         last = self._said[-1].token if self._said else -1
         return self._tokenizer.encode(self._splitter.dialect.ending, after=last)
 
+    def start_of_call(self, opening: str) -> list[int]:
+        """The tokens that close any open reasoning and force `opening`. `add` each one."""
+        dialect, last = self._splitter.dialect, self._said[-1].token if self._said else -1
+        closing = dialect.closer + dialect.bridge if self.is_reasoning else ""
+        return self._tokenizer.encode(closing + opening, after=last)
+
     def exchange(self, stop: Stop) -> Exchange:
         reply = Message.assistant("".join(self._answer), "".join(self._thinking))
-        return self._exchange.answered(reply, stop, self._cut)
+        return self._exchange.answered(reply.adding(*self._splitter.calls), stop, self._cut)
 
     def take_up(self, tokens: list[int]) -> None:
         """Start after `tokens`, which spell what the exchange already holds."""
@@ -84,7 +90,7 @@ class ReplyInProgress:
         if self._tokenizer.is_control(token) and not self._splitter.expects(text):
             text = ""
         tags_before = self._splitter.tags_seen
-        pieces = self._record(self._splitter.feed(text))
+        pieces = self._record(self._splitter.feed(text, is_marker=self._tokenizer.is_marker(token)))
         said = _Said(token, self._answer_length, ends_character=not self._decoder.getstate()[0])
         said.is_tag = self._follows_tag and text.isspace()  # as in "<think>\n"
         self._said.append(said)
@@ -93,7 +99,8 @@ class ReplyInProgress:
         if self._follows_tag:
             for part_of_tag in self._unresolved:
                 part_of_tag.is_tag = True
-        if pieces:  # a token such as ".</" both ends the text and begins a tag
+        # A token such as ".</" both ends the text and begins a tag.
+        if pieces or self._follows_tag:
             self._unresolved = [said] if self._splitter.held.strip() else []
         return pieces
 
@@ -103,10 +110,12 @@ class ReplyInProgress:
     def drop_oldest(self, amount: int) -> int:
         """Let the oldest run of plain tokens go: about `amount`, and at most half of them all.
 
-        Tags stay, or the model would lose track of whether it is still reasoning.
+        Tags stay, or the model would lose track of whether it is still reasoning. So does a
+        tool call, from the first token that may begin one.
         """
         start = len(list(takewhile(lambda said: said.is_tag, self._said)))
-        run = list(takewhile(lambda said: not said.is_tag, self._said[start:]))
+        stop = -len(self._unresolved) if self._splitter.holds_call else 0
+        run = list(takewhile(lambda said: not said.is_tag, self._said[start : stop or None]))
         amount = max(1, min(amount, len(self._said) // 2))
         whole = (n for n, said in enumerate(run, 1) if n >= amount and said.ends_character)
         if count := next(whole, len(run)):

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 # Stand-ins for the two parts of the reply that a template is asked to render.
 REASONING, ANSWER = "Trial reasoning.", "Trial answer."
+# Templates look for a message's reasoning under one of these.
+REASONING_KEYS = "reasoning_content", "reasoning", "thinking"
 
 _TAG = r"(?:<[^<>\s]+>|\[[^\[\]\n]+\])"
 

@@ -1,16 +1,21 @@
 """The prompt for a window. Always all of it: many templates rewrite history."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from sys import getsizeof
 
 from chatwin.chat.chat import Window
-from chatwin.chat.messages import Exchange, Message
+from chatwin.chat.messages import Exchange, Message, ToolCall
 from chatwin.llama.model import Model
+from chatwin.prompt import turns
+from chatwin.prompt.call_learning import ToolUse, learn
+from chatwin.prompt.call_splitter import CallSplitter
 from chatwin.prompt.lru import SizedCache
 from chatwin.prompt.reasoning import Part, Splitter
 from chatwin.prompt.sandbox import Sandbox
-from chatwin.prompt.template import BLANK, Template
-from chatwin.prompt.tokenizer import Tokenizer
+from chatwin.prompt.template import BLANK, Template, Turn
+from chatwin.prompt.tokenizer import ESCAPED_GUARD, GUARD, Tokenizer
 
 _CACHE_BYTES = 4 * 1024**2
 
@@ -27,9 +32,19 @@ class Prompter:
         # The key holds about as much text as the rendering does.
         self._rendered = SizedCache[object, str](_CACHE_BYTES, lambda _, text: 2 * getsizeof(text))
 
+    @property
+    def calls_tools(self) -> bool:
+        """Whether the template shows tools, and its calls can be parsed."""
+        return self._tool_use is not None
+
+    def call_opening(self, name: str | None = None) -> str:
+        """The text with which a call begins, to the tool `name` or to any. Needs `calls_tools`."""
+        assert self._tool_use
+        return self._tool_use.format.opening(name and self.tokenizer.quote(name))
+
     def prompt(self, window: Window, exchange: Exchange) -> list[int]:
         """The window and one more message, up to where its reply begins."""
-        return self.tokenizer.encode(self._render(window, *_asked(exchange)))
+        return self.tokenizer.encode(self._render(window, exchange))
 
     def history(self, window: Window) -> list[int]:
         """The window at rest, its last reply closed."""
@@ -44,7 +59,10 @@ class Prompter:
 
     def count(self, exchange: Exchange) -> int:
         """The tokens of what was said, without those that the template adds."""
-        return sum(self.tokenizer.count(message.prompt) for message in _shown(exchange))
+        asked = _asked(exchange)
+        calls = (call.name + call.text for message in asked for call in message.all(ToolCall))
+        texts = *(message.prompt for message in asked), *calls, _answer(exchange)
+        return sum(map(self.tokenizer.count, texts))
 
     def closing_size(self, window: Window) -> int:
         """The tokens that the template adds after a reply."""
@@ -53,8 +71,14 @@ class Prompter:
         return max(0, self.size(answered) - len(asked) - 1)
 
     def splitter(self, window: Window, exchange: Exchange) -> Splitter:
-        """A splitter for the reply that follows this prompt."""
-        return Splitter(self._template.dialect, self._render(window, *_asked(exchange)))
+        """A splitter for the reply that follows this prompt, and for any calls in it."""
+        dialect, prompt = self._template.dialect, self._render(window, exchange)
+        if not (window.tools and (use := self._tool_use)):
+            return Splitter(dialect, prompt)
+        functions = map(turns.function_of, window.tools)
+        schemas = {f["name"]: f["parameters"]["properties"] for f in functions}
+        markers = self.tokenizer.markers_among(use.format.tags)
+        return CallSplitter(dialect, prompt, use.format, schemas, markers)
 
     def reply_so_far(self, window: Window, exchange: Exchange) -> list[int]:
         """What follows the prompt when an unfinished reply is resumed."""
@@ -68,26 +92,48 @@ class Prompter:
         return self.tokenizer.encode(text, after=self.prompt(window, exchange)[-1])
 
     def _opening(self, window: Window) -> str:
-        return self._render(window, Message.user(BLANK)).rpartition(BLANK)[0]
+        return self._render(window, Exchange.of(BLANK)).rpartition(BLANK)[0]
 
-    def _render(self, window: Window, *following: Message) -> str:
-        key = window, following
-        return self._rendered.get(key, lambda: self._render_afresh(window, following))
+    def _render(self, window: Window, asked: Exchange) -> str:
+        key = window, _asked(asked)
+        return self._rendered.get(key, lambda: self._render_afresh(window, asked))
 
-    def _render_afresh(self, window: Window, following: tuple[Message, ...]) -> str:
+    def _render_afresh(self, window: Window, asked: Exchange) -> str:
         quote = self.tokenizer.quote
-        shown = [*(m for exchange in window.exchanges for m in _shown(exchange)), *following]
-        messages = [{"role": m.role, "content": quote(m.prompt)} for m in shown]
-        text = self._template.render(window.system and quote(window.system), window.date, messages)
+        chat: list[Turn] = []
+        for exchange in window.exchanges:
+            chat += self._turns(exchange, is_current=False)
+            chat.append({"role": "assistant", "content": quote(_answer(exchange))})
+        chat += self._turns(asked, is_current=True)
+        use = self._tool_use if window.tools else None
+        text = self._template.render(
+            window.system and quote(window.system),
+            window.date,
+            chat,
+            turns.definitions(window.tools, quote) if use else (),
+            takes_system=not use or use.keeps_system,
+        ).replace(ESCAPED_GUARD, GUARD)
         if not self._think:
             start = Splitter(self._template.dialect, text)
             text += start.dialect.ending if start.part is Part.THINKING else ""  # it has no switch
         return text
+
+    def _turns(self, exchange: Exchange, *, is_current: bool) -> Iterator[Turn]:
+        """The question and its steps. These keep their reasoning until the turn is over."""
+        question, *steps = _asked(exchange)
+        yield {"role": question.role, "content": self.tokenizer.quote(question.prompt)}
+        if steps:
+            shaped = turns.Steps(self._tool_use, self._template.dialect, self.tokenizer.quote)
+            yield from shaped.turns(steps, with_reasoning=is_current)
+
+    @cached_property
+    def _tool_use(self) -> ToolUse | None:
+        return learn(self._template)
 
 
 def _asked(exchange: Exchange) -> tuple[Message, ...]:
     return exchange.question, *exchange.steps[exchange.dropped :]
 
 
-def _shown(exchange: Exchange) -> tuple[Message, ...]:
-    return *_asked(exchange), Message.assistant(exchange.reply.text[exchange.cut :])
+def _answer(exchange: Exchange) -> str:
+    return exchange.reply.text[exchange.cut :]

@@ -8,10 +8,11 @@ for a footer at its very end.
 
 from enum import Enum, auto
 
+from chatwin.chat.messages import ToolCall
 from chatwin.prompt.dialects import COMMON, HARMONY, THINK, Dialect, ends_in
 
 # A Harmony header may hold more than its channel, as in `<|channel|>final <|constrain|>json`.
-_CHANNEL, _FINAL, _MESSAGE = "<|channel|>", "<|channel|>final", "<|message|>"
+CHANNEL, FINAL, MESSAGE = "<|channel|>", "<|channel|>final", "<|message|>"
 _LONGEST_HEADER = 120
 
 
@@ -33,9 +34,15 @@ class Splitter:
         self.part = Part.THINKING if opened else Part.BETWEEN
         self.tags_seen = 0
         self.held = ""
+        self.calls: list[ToolCall] = []  # only a CallSplitter finds any
         self._has_header = ends_in(prompt, dialect.header)
         self._has_reasoned = bool(opened) or self._has_header or ends_in(prompt, dialect.closer)
         self._after_tag = self._has_reasoned
+
+    @property
+    def holds_call(self) -> bool:
+        """Whether the held text is a tool call, or may become one."""
+        return False
 
     def to_reasoning(self) -> str:
         """The text that leads from the prompt into the reasoning."""
@@ -51,7 +58,8 @@ class Splitter:
         """Whether `text` is part of a tag that would mean something here."""
         return any(text in tag for tag in self._expected())
 
-    def feed(self, text: str) -> Pieces:
+    def feed(self, text: str, *, is_marker: bool = False) -> Pieces:
+        """`is_marker`: the text is that of one special token."""
         self.held += text
         pieces: Pieces = []
         steps = {
@@ -86,7 +94,7 @@ class Splitter:
         else:
             bridge = dialect.bridge if self._has_reasoned else ""
             tags = [*self._openers, dialect.closer, bridge, dialect.header, THINK.closer]
-            tags += [HARMONY.bridge, _CHANNEL, _MESSAGE]
+            tags += [HARMONY.bridge, CHANNEL, MESSAGE]
         return [tag.strip() for tag in tags if tag]
 
     def _footer(self) -> str:
@@ -96,12 +104,10 @@ class Splitter:
 
     def _between(self, pieces: Pieces) -> bool:
         text, expected = self.held.lstrip(), self._expected()
-        if text.startswith(_CHANNEL):
-            header, complete, _ = text[:_LONGEST_HEADER].partition(_MESSAGE)
+        if text.startswith(CHANNEL):
+            header, complete, _ = text[:_LONGEST_HEADER].partition(MESSAGE)
             if complete:
-                self._pass_tag(
-                    text[len(header + complete) :], None if _FINAL in header else HARMONY
-                )
+                self._pass_tag(text[len(header + complete) :], None if FINAL in header else HARMONY)
                 return True
             if len(text) < _LONGEST_HEADER:
                 return False
@@ -121,7 +127,7 @@ class Splitter:
             pieces.append((Part.THINKING, text[:start].rstrip()))
             self._pass_tag(text[start + len(tag) :], None)
             return True
-        certain = min((_before_start_of(tag, text) for tag in closers), key=len).rstrip()
+        certain = min((before_tag(tag, text) for tag in closers), key=len).rstrip()
         pieces.append((Part.THINKING, certain))
         self.held = text[len(certain) :]
         self._after_tag &= not certain
@@ -131,7 +137,7 @@ class Splitter:
         certain = self.held
         if footer := self._footer():
             whole = certain.rstrip().removesuffix(footer)
-            certain = min(whole, _before_start_of(footer, certain), key=len).rstrip()
+            certain = min(whole, before_tag(footer, certain), key=len).rstrip()
         pieces.append((Part.ANSWER, certain))
         self.held = self.held[len(certain) :]
         return False
@@ -144,7 +150,7 @@ class Splitter:
         self.tags_seen += 1
 
 
-def _before_start_of(tag: str, text: str) -> str:
+def before_tag(tag: str, text: str) -> str:
     """`text` without the ending that more text could turn into `tag`."""
     return text.removesuffix(
         next(tag[:n] for n in range(len(tag), -1, -1) if text.endswith(tag[:n]))

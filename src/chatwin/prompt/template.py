@@ -1,9 +1,13 @@
 """A model's chat template, with its quirks found by trying it."""
 
+from collections.abc import Sequence
 from datetime import datetime
+from typing import Any
 
 from chatwin.prompt import dialects
 from chatwin.prompt.sandbox import Sandbox, TemplateError, TemplateTimeoutError
+
+Turn = dict[str, Any]  # a message or a tool, as a template takes it
 
 # Stands for text that is yet to be written.
 BLANK = "\ufdd1blank\ufdd1"
@@ -23,9 +27,9 @@ _BE_BRIEF: dict[str, object] = {"reasoning_effort": "low", "reasoning_strength":
 _LONGEST_TRIAL = 1000  # characters; a hostile template must not make learning slow
 _TRIAL_QUESTION = {"role": "user", "content": "Trial question?"}
 _TRIAL_REPLY = {"role": "assistant", "content": dialects.ANSWER} | dict.fromkeys(
-    ("reasoning_content", "reasoning", "thinking"), dialects.REASONING
+    dialects.REASONING_KEYS, dialects.REASONING
 )
-_TRIAL_SYSTEM = "Trial system prompt."
+TRIAL_SYSTEM = "Trial system prompt."
 _TRIAL_CHAT = [
     {"role": "user", "content": "First question?"},
     {"role": "assistant", "content": "First answer."},
@@ -49,22 +53,41 @@ class Template:
         # If the template refuses or ignores a system message, the prompt opens the first message.
         self._takes_system = self._takes_silence = True
         question, answer, blank = _TRIAL_CHAT
-        self._takes_system = _TRIAL_SYSTEM in self._try(_TRIAL_CHAT)
-        trial = self.render(_TRIAL_SYSTEM, datetime.now(), _TRIAL_CHAT)
-        if not all(text in trial for text in [_TRIAL_SYSTEM, *(m["content"] for m in _TRIAL_CHAT)]):
+        self._takes_system = TRIAL_SYSTEM in self.attempt(_TRIAL_CHAT)
+        trial = self.render(TRIAL_SYSTEM, datetime.now(), _TRIAL_CHAT)
+        if not all(text in trial for text in [TRIAL_SYSTEM, *(m["content"] for m in _TRIAL_CHAT)]):
             raise TemplateError("it leaves out some of the messages")
-        self._takes_silence = bool(self._try([question, {**answer, "content": ""}, blank]))
-        self.user_header = _header(trial.partition(BLANK)[0], self._try([question, answer]))
+        self._takes_silence = bool(self.attempt([question, {**answer, "content": ""}, blank]))
+        self.user_header = _header(trial.partition(BLANK)[0], self.attempt([question, answer]))
 
-    def render(self, system: str | None, date: datetime, chat: list[dict[str, str]]) -> str:
+    def render(
+        self,
+        system: str | None,
+        date: datetime,
+        chat: Sequence[Turn],
+        tools: Sequence[Turn] = (),
+        *,
+        takes_system: bool = True,
+    ) -> str:
         """Unless the last message is the model's, the header of its reply follows."""
-        messages = [{**message, "content": self._content(message["content"])} for message in chat]
-        if system and self._takes_system:
+        messages = [{**message, "content": self._content(message)} for message in chat]
+        if system and takes_system and self._takes_system:
             messages.insert(0, {"role": "system", "content": system})
         elif system:
             messages[0]["content"] = f"{system}\n\n{chat[0]['content']}"
         variables = {"messages": messages, "add_generation_prompt": chat[-1]["role"] != "assistant"}
+        if tools:
+            variables["tools"] = tools
         return self._sandbox.render(self._source, date, self._variables | variables)
+
+    def attempt(self, chat: Sequence[Turn], tools: Sequence[Turn] = ()) -> str:
+        """A trial chat as it is rendered, or nothing if the template refuses."""
+        try:
+            return self.render(TRIAL_SYSTEM, datetime.now(), chat, tools)
+        except TemplateTimeoutError:
+            raise
+        except TemplateError:
+            return ""
 
     def _switch(self, think: bool, prompt: str) -> dict[str, object]:
         """What else must be set for `think` to hold, given the `prompt` that we get so far.
@@ -94,17 +117,10 @@ class Template:
             return ""
         return text.partition(_TRIAL_QUESTION["content"])[2][:_LONGEST_TRIAL]
 
-    def _content(self, text: str) -> str:
+    def _content(self, message: Turn) -> str:
         """A reply stopped while reasoning is empty, which some templates refuse."""
-        return text if self._takes_silence or text.strip() else "…"
-
-    def _try(self, chat: list[dict[str, str]]) -> str:
-        try:
-            return self.render(_TRIAL_SYSTEM, datetime.now(), chat)
-        except TemplateTimeoutError:
-            raise
-        except TemplateError:
-            return ""
+        text: str = message["content"]
+        return text if self._takes_silence or text.strip() or "tool_calls" in message else "…"
 
 
 def _header(up_to_message: str, answered: str) -> str:

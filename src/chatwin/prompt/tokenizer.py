@@ -18,7 +18,10 @@ from chatwin.llama.model import Model
 from chatwin.prompt.dialects import COMMON, THINK, Dialect
 from chatwin.prompt.lru import SizedCache
 
-_GUARD = "\ufdd0"  # a noncharacter, which Unicode reserves for private uses like this
+GUARD = "\ufdd0"  # a noncharacter, which Unicode reserves for private uses like this
+ESCAPED_GUARD = ascii(GUARD).strip("'")  # as a template prints it inside a Python dict
+# SmolLM3 has tokens for all of these, although its template names only some.
+_TOOL_TAGS = "<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>"
 _WHITESPACE = " \t\n\r\v\f"
 _BRACKETED = re.compile(r"[<\[].+[>\]]")
 # llama.cpp's pre-tokenizers take quadratic time, or overflow the stack, on one endless word.
@@ -35,7 +38,7 @@ _WORD_GAP = re.compile(rf"(?<=\w) \w(?=.{{{_SEAM}}})", re.DOTALL)
 class Tokenizer:
     def __init__(self, model: Model, template: str, dialect: Dialect = THINK) -> None:
         self._model = model
-        tags = dialect.tags.union(*(known.tags for known in COMMON))
+        tags = dialect.tags.union(_TOOL_TAGS, *(known.tags for known in COMMON))
         # Other user-defined tokens, such as Gemma's <table>, are ordinary words.
         self._markers = {
             spelling: special
@@ -51,7 +54,7 @@ class Tokenizer:
         }
         self._by_token = {special.token: special for special in self._markers.values()}
         self._marker = re.compile(f"({_any_of(self._markers)})")
-        self._tag = re.compile(_any_of(tags))
+        self._tag = re.compile(_any_of([*tags, ESCAPED_GUARD]))
         # llama.cpp matches these even in plain text, so plain text is cut inside them.
         self._always_matched = re.compile(
             _any_of(spelling for spelling, s in self._markers.items() if not s.is_control)
@@ -70,7 +73,7 @@ class Tokenizer:
         for pattern in (self._marker, self._tag):
             # Again after each pass, since one spelling may lie inside another.
             while pattern.search(text):
-                text = pattern.sub(lambda found: found[0][0] + _GUARD + found[0][1:], text)
+                text = pattern.sub(lambda found: found[0][0] + GUARD + found[0][1:], text)
         return text
 
     def encode(self, rendered: str, *, after: int | None = None) -> list[int]:
@@ -96,11 +99,17 @@ class Tokenizer:
     def decode(self, tokens: Sequence[int]) -> str:
         return b"".join(map(self.piece, tokens)).decode(errors="replace")
 
+    def is_marker(self, token: int) -> bool:
+        return token in self._by_token
+
+    def markers_among(self, tags: Iterable[str]) -> set[str]:
+        return self._markers.keys() & tags
+
     def is_control(self, token: int) -> bool:
         return token in self._by_token and self._by_token[token].is_control
 
     def _plain(self, text: str, begins: bool) -> list[int]:
-        text = text.replace(_GUARD, "")
+        text = text.replace(GUARD, "")
         tokens: list[int] = []
         for start, stop in pairwise([0, *self._chunk_ends(text), len(text)]):
             tokens += self._chunk(text[start:stop], begins and not start)
