@@ -15,6 +15,7 @@ import tempfile
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import TextIO, cast
 
@@ -26,14 +27,14 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
 from chatwin.errors import ChatwinError
-from chatwin.text import printable
 from chatwin.tools import background
-from chatwin.tools.tool import Json, Tool, ToolError
+from chatwin.tools.tool import Json, Tool, ToolError, plain
 
 START_SECONDS = 60  # npx and uvx may have to download the server first
 CALL_SECONDS = 120
 CHECK_SECONDS = 5
 _STDERR_BYTES = 1000
+_LOOPBACK = {"localhost", "127.0.0.1", "::1"}
 
 # Without a handler, logging prints the SDK's warnings and tracebacks in the terminal.
 for _logger in ("mcp", "client"):
@@ -93,16 +94,32 @@ class Server:
             if "command" in settings:
                 transport = stdio_client(_process(settings), cast(TextIO, self._stderr))
             elif settings.get("type") == "sse":
-                transport = sse_client(settings["url"], settings.get("headers"))
+                transport = sse_client(settings["url"], httpx_client_factory=self._http)
             else:
-                http = httpx2.AsyncClient(headers=settings.get("headers"), timeout=None)
-                await stack.enter_async_context(http)
+                http = await stack.enter_async_context(self._http())
                 transport = streamable_http_client(
                     settings["url"], http_client=http, keep_open_on_network_error=True
                 )
             # A result is only ever text here, so one that misses its output schema still serves.
             client = Client(transport, cache=None, validate_tool_results=False)
             yield await stack.enter_async_context(client)
+
+    def _http(self, *_: object, **__: object) -> httpx2.AsyncClient:
+        """Without timeouts, since a start and a call have their own."""
+
+        async def note_refusal(response: httpx2.Response) -> None:  # the SDK drops the status
+            if response.status_code in (401, 403) or response.is_server_error:
+                self._stderr.write(
+                    f"HTTP {response.status_code} {response.reason_phrase}\n".encode()
+                )
+
+        return httpx2.AsyncClient(
+            headers=self._settings.get("headers"),
+            timeout=None,
+            event_hooks={"response": [note_refusal]},
+            # A proxy cannot reach this machine's loopback, and must not see the headers.
+            trust_env=httpx2.URL(self._settings["url"]).host not in _LOOPBACK,
+        )
 
     async def _list(self, client: Client) -> list[Tool]:
         if client.server_capabilities.tools is None:
@@ -113,7 +130,7 @@ class Server:
         return [
             Tool(
                 tool.name,
-                printable(tool.description or "").strip(),
+                plain(tool.description or "").strip(),
                 tool.input_schema,
                 partial(self._run, tool.name),
                 self._name,
@@ -133,6 +150,8 @@ class Server:
         return text
 
     async def _call(self, name: str, arguments: Json) -> types.CallToolResult:
+        if self._stderr.closed:
+            raise ToolError(f"The MCP server {self._name} has been closed.")
         # Only the end of stderr is ever read, so a talkative server need not fill the disk.
         self._stderr.truncate(self._stderr.seek(0))
         if not await self._answers():
@@ -165,7 +184,8 @@ class Server:
         cause = f"no answer in {seconds:g} s" if is_late else str(error) or type(error).__name__
         self._stderr.seek(max(0, self._stderr.seek(0, os.SEEK_END) - _STDERR_BYTES))
         stderr = self._stderr.read().decode(errors="replace")
-        return printable(f"{cause.rstrip('.')}.\n{stderr}").strip()
+        lines = (line for line, _ in groupby(plain(stderr).splitlines()))  # a retry repeats them
+        return "\n".join([f"{plain(cause).rstrip('.')}.", *lines]).strip()
 
 
 def start(servers: Sequence[Server], cancelled: Callable[[], bool]) -> list[Tool]:

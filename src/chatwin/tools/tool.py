@@ -1,6 +1,7 @@
 """A tool, and the definition of it that the model sees."""
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,13 @@ from chatwin.text import printable
 
 Json = dict[str, Any]
 Runner = Callable[[Json, Callable[[], bool]], str]  # takes the arguments and `cancelled`
+
+# Colours, cursor movements and terminal titles, whose parameters would remain as litter.
+_ESCAPE_SEQUENCE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\))")
+
+
+def plain(text: str) -> str:
+    return printable(_ESCAPE_SEQUENCE.sub("", text))
 
 
 class ToolError(Exception):
@@ -80,6 +88,8 @@ def _compact(root: Json) -> Json:
                 return compact(value | rest)
             case {"$ref": str(reference), **rest} if reference in leaves:
                 return compact(leaves[reference] | rest)
+            case {"additionalProperties": False, **rest}:
+                return compact(rest)
             case dict():
                 return {key: inside(key, schema[key]) for key in schema if key not in _NOISE}
         return schema
@@ -90,8 +100,6 @@ def _compact(root: Json) -> Json:
         return compact(value) if key in _SCHEMAS else value
 
     shown: Json = {"type": "object", "properties": {}} | compact(root)
-    if shown.get("additionalProperties") is False:
-        del shown["additionalProperties"]
     if shared:
         text, kept = json.dumps(shown), shown.pop("$defs")
         if used := {name: kept[name] for name in kept if f'"#/$defs/{name}' in text}:

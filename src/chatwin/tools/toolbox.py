@@ -10,13 +10,10 @@ from typing import Any
 
 from chatwin.chat.messages import ToolCall
 from chatwin.errors import Cancelled, ChatwinError, UsageError, did_you_mean, never
-from chatwin.text import first_words, printable
-from chatwin.tools.tool import Json, Tool, ToolError
+from chatwin.text import first_words
+from chatwin.tools.tool import Json, Tool, ToolError, plain
 
 MAX_RESULT = 1_000_000  # characters
-
-# Colours, cursor movements and terminal titles, whose parameters would remain as litter.
-_ESCAPE_SEQUENCE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\))")
 
 
 class Toolbox:
@@ -116,6 +113,6 @@ def _by_name(tools: list[Tool]) -> dict[str, Tool]:
 
 
 def _cleaned(text: str) -> str:
-    kept = printable(_ESCAPE_SEQUENCE.sub("", text[:MAX_RESULT]))
+    kept = plain(text[:MAX_RESULT])
     left_out = len(text) - MAX_RESULT
     return f"{kept}\n[{left_out:,} more characters were cut]" if left_out > 0 else kept
