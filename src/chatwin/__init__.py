@@ -10,7 +10,7 @@ from chatwin.errors import Cancelled, ChatwinError, NoAnswer, UsageError, Window
 
 if TYPE_CHECKING:
     from chatwin import events
-    from chatwin.chat.messages import Exchange, File, Message
+    from chatwin.chat.messages import Document, Exchange, File, Message
     from chatwin.session.listings import local_models, recent_messages, saved_chats
     from chatwin.session.session import Session
     from chatwin.store.chats import SavedChat
@@ -19,6 +19,7 @@ __version__ = "1.0.0"
 __all__ = [
     "Cancelled",
     "ChatwinError",
+    "Document",
     "Exchange",
     "File",
     "Message",
@@ -36,7 +37,7 @@ __all__ = [
 _MODULES = {
     "Session": "session.session",
     "SavedChat": "store.chats",
-    **dict.fromkeys(["Exchange", "File", "Message"], "chat.messages"),
+    **dict.fromkeys(["Document", "Exchange", "File", "Message"], "chat.messages"),
     **dict.fromkeys(["local_models", "recent_messages", "saved_chats"], "session.listings"),
 }
 

@@ -1,10 +1,12 @@
 """What a session tells its caller: the pieces of a reply, notices, and reports on the window."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
-from chatwin.chat.messages import Stop
+from chatwin.chat import messages
+from chatwin.chat.messages import Passage, Stop
 from chatwin.options import Options
 
 
@@ -44,6 +46,38 @@ class Recalled:
     """These passages were brought back for the model to see with the message."""
 
     texts: tuple[str, ...]
+    sources: tuple[dict[str, Any], ...]  # each has `exchange`, or `file` with `page` or `lines`
+
+    @classmethod
+    def of(cls, passages: Sequence[Passage]) -> "Recalled":
+        def source(p: Passage) -> dict[str, Any]:
+            if p.file is None:
+                return {"exchange": p.exchange}
+            place = {"page": p.page} if p.page else {"lines": [p.first_line, p.last_line]}
+            return {"file": p.file, **place}
+
+        return cls(tuple(p.text for p in passages), tuple(map(source, passages)))
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """The model calls a tool. If its arguments are not JSON, they are the text that it wrote."""
+
+    name: str
+    arguments: Any
+
+    @classmethod
+    def of(cls, call: messages.ToolCall) -> "ToolCall":
+        try:
+            return cls(call.name, json.loads(call.text))
+        except ValueError:
+            return cls(call.name, call.text)
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    name: str
+    text: str
 
 
 @dataclass(frozen=True)
@@ -65,6 +99,7 @@ class Reply:
     wait_seconds: float
     read_seconds: float
     write_seconds: float
+    calls: tuple[messages.ToolCall, ...] = ()  # for the caller to run
 
 
 @dataclass(frozen=True)
@@ -83,7 +118,19 @@ class Progress:
     activity: str = "Reading"
 
 
-Event = Text | Thinking | Continued | Dropped | Recalled | Whole | Reply | Info | Progress
+Event = (
+    Text
+    | Thinking
+    | Continued
+    | Dropped
+    | Recalled
+    | Whole
+    | ToolCall
+    | ToolResult
+    | Reply
+    | Info
+    | Progress
+)
 Notify = Callable[[Event], None]
 
 
@@ -122,3 +169,4 @@ class Context:
     left: int
     slide: str
     on_full: str
+    documents: dict[str, int]  # the characters of each, by name

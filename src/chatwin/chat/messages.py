@@ -5,7 +5,9 @@ ever recovered from that string.
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
 from typing import Literal, TypeVar
@@ -13,7 +15,7 @@ from typing import Literal, TypeVar
 from chatwin.text import first_words
 
 Role = Literal["user", "assistant", "tool"]
-Stop = Literal["end", "max_tokens", "interrupted", "full", "repetition"]
+Stop = Literal["end", "max_tokens", "interrupted", "max_steps", "full", "repetition"]
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,13 @@ class Passage:
 
 
 @dataclass(frozen=True)
+class Note:
+    """An instruction that chatwin adds for the model. It is not the user's words either."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Reasoning:
     text: str
 
@@ -83,8 +92,13 @@ class ToolResult:
     text: str
 
 
-Part = Text | File | Document | Passage | Reasoning | ToolCall | ToolResult
+Part = Text | File | Document | Passage | Note | Reasoning | ToolCall | ToolResult
 SomePart = TypeVar("SomePart", bound=Part)
+
+
+def named(files: Sequence[File], most: int = 3) -> str:
+    rest = f" and {len(files) - most:,} more" if len(files) > most else ""
+    return ", ".join(file.name for file in files[:most]) + rest
 
 
 @dataclass(frozen=True)
@@ -134,17 +148,19 @@ class Message:
         Passages follow the text, so that what was prefilled while typing still holds. After those
         of a file the text is repeated, since a small model would have lost the question by then.
         """
-        files = (f"[{f.name}]" if isinstance(f, Document) else f.fenced for f in self.attachments)
-        sections = [*files, self.text]
+        sections = [file.fenced for file in self.attachments if not isinstance(file, Document)]
+        if documents := self.all(Document):
+            sections.append(f"[{named(documents)}]")
+        sections.append(self.text)
         for origin, passages in groupby(self.all(Passage), attrgetter("origin")):
             sections.append("\n".join([f"From {origin}:", *(p.text for p in passages)]))
         if self.role == "user" and self.text and any(p.file for p in self.all(Passage)):
             sections.append(self.text)
-        return "\n\n".join(sections)
+        return "\n\n".join([*sections, *(note.text for note in self.all(Note))])
 
     def gist(self, limit: int = 40) -> str:
         """How it begins, with its files named instead of quoted."""
-        names = ", ".join(file.name for file in self.attachments)
+        names = named(self.attachments)
         return first_words(f"[{names}] {self.text}" if names else self.text, limit)
 
 
@@ -178,12 +194,26 @@ class Exchange:
         """Each message of the model's that calls tools, followed by one for each result."""
         return self.messages[1 : -1 if self.messages[-1].role == "assistant" else None]
 
+    @cached_property
+    def files(self) -> tuple[File, ...]:
+        return tuple(file for message in self.messages for file in message.attachments)
+
     def asking(self, question: Message) -> "Exchange":
         """This exchange begun anew."""
         return Exchange((question,), private=self.private)
 
     def answered(self, reply: Message, stop: Stop = "end", cut: int = 0) -> "Exchange":
         return replace(self, messages=(self.question, *self.steps, reply), stop=stop, cut=cut)
+
+    def with_results(self, results: Sequence[Message]) -> "Exchange":
+        """Its reply becomes a step, and the next one has yet to begin."""
+        return replace(self, messages=(*self.messages, *results), stop="interrupted", cut=0)
+
+    def without_oldest_step(self) -> "Exchange | None":
+        """A call leaves the window together with its results. The latest step always stays."""
+        later = range(self.dropped + 1, len(self.steps))
+        following = next((n for n in later if self.steps[n].role == "assistant"), None)
+        return None if following is None else replace(self, dropped=following)
 
     def extends(self, earlier: "Exchange") -> bool:
         """Whether all the text of `earlier` is still here, as when a reply has only grown."""

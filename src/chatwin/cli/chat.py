@@ -18,7 +18,9 @@ def run(arguments: argparse.Namespace) -> int:
     is_scripted = arguments.json or arguments.lines
     is_one_shot = not is_scripted and (arguments.prompt is not None or not sys.stdin.isatty())
     keywords = _keywords(arguments, is_one_shot, may_ask=not (is_scripted or is_one_shot))
-    with _closing(Worker(keywords, arguments.file, prefills=arguments.json)) as worker:
+    can_ask = not is_scripted and sys.stdin.isatty()
+    worker = Worker(keywords, arguments.file, prefills=arguments.json, can_ask=can_ask)
+    with _closing(worker):
         if arguments.json:
             from chatwin.frontends import json_lines
 

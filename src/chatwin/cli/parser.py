@@ -76,7 +76,7 @@ def _add_call_options(parser: argparse.ArgumentParser) -> None:
         action="extend",
         nargs="+",
         default=[],
-        help="attach text files to the first message; repeatable",
+        help="attach files, folders or globs to the first message; repeatable",
     )
     reopen = parser.add_mutually_exclusive_group()
     reopen.add_argument(

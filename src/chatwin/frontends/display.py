@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Protocol, Self, TextIO
 
 from chatwin import events
 from chatwin.frontends import notices
-from chatwin.frontends.events import Copied, Error, Event, Reopened
+from chatwin.frontends.events import Asked, Copied, Error, Event, Reopened
 from chatwin.text import printable
 
 if TYPE_CHECKING:  # rich is slow to import, and a script's call may never need it
@@ -117,6 +117,10 @@ class Display:
                 self.screen.say(event.text)
             case events.Context():
                 self.screen.window(event)
+            case Asked():
+                from chatwin.frontends.terminal import approval
+
+                event.answer(approval.ask(self._stream))
             case Copied():
                 self.screen.copy(event.text)
             case Reopened() if not self._interactive:

@@ -1,8 +1,12 @@
 """What a worker tells a front end, besides the session's own events."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 from chatwin import Exchange, Message, events
+
+Answer = Literal["yes", "no", "always", "stop"]
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,13 @@ class Pending:
     tokens: int
 
 
+@dataclass(frozen=True)
+class Asked:
+    """The tool call that was just shown waits for the user's answer."""
+
+    answer: Callable[[Answer], None]
+
+
 Event = (
     events.Event
     | events.Status
@@ -68,4 +79,5 @@ Event = (
     | Returned
     | Copied
     | Pending
+    | Asked
 )

@@ -62,6 +62,9 @@ def _fields(event: Event) -> dict[str, Any] | None:
             return {"event": event.policy, **asdict(event)}
         case events.Recalled():
             return {"event": "recall", **asdict(event)}
+        case events.ToolCall() | events.ToolResult():
+            kind = "tool_call" if isinstance(event, events.ToolCall) else "tool_result"
+            return {"event": kind, **asdict(event)}
         case Copied():
             return {"event": "info", "text": event.text}
         case Interrupted():
@@ -70,6 +73,6 @@ def _fields(event: Event) -> dict[str, Any] | None:
             text = notices.wording(event) or "This message has not been answered."
             return {"event": "info", "text": text, "message": event.message.content}
     named_alike = events.Text, events.Thinking, events.Info, events.Reply, events.Context
-    if isinstance(event, (*named_alike, Full, Error)):
+    if isinstance(event, (*named_alike, events.Whole, Full, Error)):
         return {"event": type(event).__name__.lower(), **asdict(event)}
     return None

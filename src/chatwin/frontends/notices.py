@@ -1,5 +1,6 @@
 """The wording of events that are one line to a person."""
 
+import json
 import time
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ _MOST_TITLES = 2
 _STOPS = {
     "max_tokens": "The reply reached --max-tokens.",
     "interrupted": "Interrupted.",
+    "max_steps": "The model reached --max-steps.",
     "repetition": "The reply was stopped, as it kept repeating itself.",
     "full": "The reply filled the window and was stopped. --on-full slide lets it run on.",
 }
@@ -30,7 +32,17 @@ def wording(event: Event) -> str | None:
                 named += f" and {others:,} more"
             return f"{verb}: {named} left the window ({counted(event.tokens, 'token')})."
         case events.Recalled():
-            return "Recalled " + ", ".join(f"“{first_words(text, 50)}”" for text in event.texts)
+            return _recalled(event)
+        case events.Whole():
+            return f"Going through all of it, in {counted(event.parts, 'part')}."
+        case events.ToolCall():
+            # Nothing in the arguments may hide from the user who is to approve them.
+            arguments = json.dumps(event.arguments, ensure_ascii=False)
+            return (
+                f"Calling {event.name} {arguments if arguments.isprintable() else ascii(arguments)}"
+            )
+        case events.ToolResult():
+            return f"{event.name} gave: {first_words(event.text, 200)}"
         case Full():
             return f"The window of {event.ctx:,} tokens is full. {event.advice}"
         case events.Reply():
@@ -42,6 +54,20 @@ def wording(event: Event) -> str | None:
         case Returned(replaces_last=True):
             return "/edit TEXT replaces the last message."
     return None
+
+
+def _recalled(event: events.Recalled) -> str:
+    quoted, places = [], dict[str, list[str]]()
+    for text, source in zip(event.texts, event.sources, strict=True):
+        if "file" not in source:
+            quoted.append(f"“{first_words(text, 50)}”")
+        else:
+            lines = "-".join(map(str, dict.fromkeys(source.get("lines", []))))
+            place = f"lines {lines}" if lines else f"page {source['page']}"
+            places.setdefault(source["file"], []).append(place)
+    files = "; ".join(f"{name}, {', '.join(dict.fromkeys(p))}" for name, p in places.items())
+    found = f"Searched, and used only {files}. /whole reads it all." if files else ""
+    return " ".join(filter(None, ["Recalled " + ", ".join(quoted) if quoted else "", found]))
 
 
 def banner(ready: events.Status) -> str:

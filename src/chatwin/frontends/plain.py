@@ -4,10 +4,11 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from functools import partial
 
-from chatwin import ChatwinError, UsageError, files
+from chatwin import ChatwinError, UsageError, documents, files
 from chatwin.errors import INTERRUPTED
-from chatwin.frontends import commands
+from chatwin.frontends import commands, requests
 from chatwin.frontends.display import Display
 from chatwin.frontends.events import Event
 from chatwin.frontends.worker import Outcome, Worker
@@ -19,15 +20,14 @@ def one_shot(worker: Worker, prompt: str | None, *, has_files: bool) -> int:
     display = Display()
     worker.start()  # the model loads while a pipe is still filling
     piped, notice = _piped_input(display)
-    message = "\n\n".join(part for part in (piped.rstrip(), prompt) if part)
-    if not (message.strip() or has_files):
+    if not (piped or (prompt or "").strip() or has_files):
         raise UsageError("There is no message. Pipe one in, give -p TEXT, or run in a terminal.")
     with display:
         if (status := _final_status(worker.follow(display.show))) is not None:
             return status
         if notice:
             display.notice(notice)
-        worker.send(message)
+        worker.submit(partial(requests.send_piped, piped=piped, prompt=prompt or ""))
         outcome = worker.follow(display.show)
     return _final_status(outcome) or int(outcome.failed)
 
@@ -82,10 +82,10 @@ def _piped_input(display: Display) -> tuple[str, str]:
     reminder = threading.Timer(_PATIENCE, display.notice, [waiting])
     reminder.start()
     try:
-        data = sys.stdin.buffer.read(files.MAX_TEXT_BYTES + 1)
+        data = sys.stdin.buffer.read(documents.MAX_BYTES + 1)
     finally:
         reminder.cancel()
-    decoded = files.decode(data, "Standard input")
+    decoded = documents.read_bytes(data, "Standard input")
     if decoded.text.strip() or _is_null_device():
         return decoded.text, decoded.notice
     return "", "The piped input was empty, so the message goes without it."

@@ -1,9 +1,9 @@
 """What a front end can ask of a session, each with the events that answer it."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from chatwin import Message, events
+from chatwin import File, Message
 from chatwin.frontends.events import Event, Reopened, Returned
 
 if TYPE_CHECKING:  # front ends start before llama.cpp has loaded
@@ -12,9 +12,17 @@ if TYPE_CHECKING:  # front ends start before llama.cpp has loaded
 Request = Callable[["Session"], Iterable[Event] | None]
 
 
-def send(session: "Session", text: str) -> Iterator[Event]:
-    yield from session.stream(text)
+def send(session: "Session", text: str, **more: Any) -> Iterator[Event]:
+    yield from session.stream(text, **more)
     yield from _unanswered(session)
+
+
+def send_piped(session: "Session", piped: str, prompt: str) -> Iterator[Event]:
+    """Piped text is the start of the message if it fits there, and otherwise a document."""
+    message = "\n\n".join(filter(None, [piped.rstrip(), prompt]))
+    if not piped or session.options.on_full != "slide" or session.fits(message):
+        return send(session, message)
+    return send(session, prompt, files=[File("standard input", piped)])
 
 
 def edit(session: "Session", text: str) -> Iterator[Event]:
@@ -31,10 +39,6 @@ def attach(session: "Session", message: Message) -> None:
 def reopened(session: "Session") -> Iterator[Event]:
     yield Reopened(session.status().chat, session.exchanges)
     yield from _unanswered(session)
-
-
-def tell(text: str) -> Request:
-    return lambda _: [events.Info(text)]
 
 
 def _unanswered(session: "Session") -> Iterator[Event]:

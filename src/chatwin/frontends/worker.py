@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import chatwin
 from chatwin import Cancelled, ChatwinError, WindowFull, events
 from chatwin.frontends import commands, requests
-from chatwin.frontends.events import Ended, Error, Event, Full, Interrupted, Pending
+from chatwin.frontends.events import Answer, Asked, Ended, Error, Event, Full, Interrupted, Pending
 from chatwin.frontends.frames import Frames
 from chatwin.frontends.requests import Request
 from chatwin.frontends.signals import on_ctrl_c
@@ -22,6 +22,7 @@ from chatwin.frontends.signals import on_ctrl_c
 if TYPE_CHECKING:
     from chatwin import Session
 
+_POLL_SECONDS = 0.1
 _Item = Request | str | None  # a request, the text that is being typed, or the order to stop
 
 
@@ -37,9 +38,19 @@ class Worker:
     """Opening the session counts as the first request, so it too ends in `Status` or `Ended`."""
 
     def __init__(
-        self, keywords: dict[str, Any], files: Sequence[str] = (), *, prefills: bool = False
+        self,
+        keywords: dict[str, Any],
+        files: Sequence[str] = (),
+        *,
+        prefills: bool = False,
+        can_ask: bool = False,
     ) -> None:
-        """With `prefills`, each request ends by prefilling the window, so `Status` means idle."""
+        """With `prefills`, each request ends by prefilling the window, so `Status` means idle.
+
+        `can_ask` says that there is a person to ask whether a tool may run.
+        """
+        self._always: set[str] = set()
+        keywords = {**keywords, "approve": self._approve if can_ask else None}
         self.on_event: Callable[[], object] = lambda: None  # called on the worker's thread
         self._keywords, self._files, self._prefills = keywords, files, prefills
         self._inbox: SimpleQueue[_Item] = SimpleQueue()
@@ -131,11 +142,25 @@ class Worker:
     def _should_stop(self) -> bool:
         return self._is_closing or (self._is_cancelled and self._is_open)
 
+    def _approve(self, name: str, arguments: dict[str, Any]) -> bool:
+        if name in self._always:
+            return True
+        answers: SimpleQueue[Answer] = SimpleQueue()
+        self._emit(Asked(answers.put))
+        while not self._should_stop():
+            with suppress(Empty):
+                if (answer := answers.get(timeout=_POLL_SECONDS)) == "stop":
+                    break
+                self._always |= {name} if answer == "always" else set()
+                return answer != "no"
+        raise Cancelled
+
     def _run(self) -> None:
         try:
             keywords = {**self._keywords, "on_event": self._emit, "cancelled": self._should_stop}
             with chatwin.Session(**keywords) as session:
-                session.attach(*self._files)
+                if self._files:
+                    session.attach(*self._files)
                 self._is_open = True
                 self._serve(session, requests.reopened if keywords.get("resume") else _no_request)
         except Cancelled as cancelled:

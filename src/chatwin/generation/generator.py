@@ -10,7 +10,7 @@ from collections.abc import Generator, Iterator
 from dataclasses import replace
 from itertools import groupby
 
-from chatwin.chat.messages import Exchange, Message, Stop
+from chatwin.chat.messages import Exchange, Message, Stop, ToolCall
 from chatwin.chat.policy import reset
 from chatwin.events import Continued, Event, Reply, Text, Thinking
 from chatwin.generation.guide import Guide
@@ -20,18 +20,19 @@ from chatwin.generation.speculation import Drafter
 from chatwin.generation.stops import Stops
 from chatwin.llama.context import MAX_OUTPUTS
 from chatwin.llama.sampler import Sampler, Sampling
+from chatwin.options import Options
 from chatwin.window.manager import WindowManager
 
 
 class Generation:
     def __init__(
-        self, window: WindowManager, asked: Exchange, attempt: int, began: float, prefix: str = ""
+        self, window: WindowManager, asked: Exchange, options: Options, attempt: int, began: float, prefix: str = ""
     ) -> None:
         """`attempt` counts retries, each of which must differ from those before.
 
         `prefix` is forced at the start of the answer, in place of any schema. It may spell markers.
         """
-        self._window, self._asked, self._options = window, asked, window.chat.options
+        self._window, self._asked, self._options = window, asked, options
         self._began = self._first_token_at = began
         self._stop: Stop = "interrupted"
         self._generated = self._reused = 0
@@ -93,6 +94,7 @@ class Generation:
         return Reply(
             text=self.exchange.reply.text,
             stop=self._stop,
+            calls=self.exchange.reply.all(ToolCall),
             read_tokens=cache.tokens_read,
             reply_tokens=self._generated,
             reused_tokens=self._reused,

@@ -133,7 +133,7 @@ class _Reader:
         return answers
 
     def _answer(self, asked: Exchange, most: int) -> str:
-        generation = Generation(self._scratch, asked, 0, 0)
+        generation = Generation(self._scratch, asked, self._scratch.chat.options, 0, 0)
         for generated, _ in enumerate(generation.events()):
             self._report(_PREFILL_SHARE + (1 - _PREFILL_SHARE) * min(1, generated / most))
         answered = generation.exchange

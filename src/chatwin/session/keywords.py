@@ -5,13 +5,9 @@ from pathlib import Path
 from typing import Any, Literal, TypedDict
 
 
-class Keywords(TypedDict, total=False):
-    model: str | Path | None
-    on_full: Literal["exit", "reset", "slide"]
-    system: str | None
-    system_file: str | Path
-    ctx: int | None
-    slide_by: int | str | None
+class ReplyKeywords(TypedDict, total=False):
+    """These can also be given for one message."""
+
     max_tokens: int
     temp: float | None
     top_k: int | None
@@ -21,6 +17,19 @@ class Keywords(TypedDict, total=False):
     presence_penalty: float
     frequency_penalty: float
     seed: int | None
+    whole: bool
+    schema: Mapping[str, Any] | str | Path | None
+    stop: str | Sequence[str]
+    max_steps: int
+
+
+class Keywords(ReplyKeywords, total=False):
+    model: str | Path | None
+    on_full: Literal["exit", "reset", "slide"]
+    system: str | None
+    system_file: str | Path
+    ctx: int | None
+    slide_by: int | str | None
     threads: int | None
     batch: int | None
     blas: Literal["auto", "on", "off"] | bool
@@ -32,12 +41,8 @@ class Keywords(TypedDict, total=False):
     recall: bool
     read_ahead: bool
     speculate: bool
-    whole: bool
-    schema: Mapping[str, Any] | str | Path | None
-    stop: str | Sequence[str]
     mcp: str | Path | None
     allow: str | Sequence[str]
-    max_steps: int
     save: bool | None
     vi: bool
     snapshot_mb: int

@@ -4,7 +4,7 @@ Whatever can fail is done before the window that is being replaced is touched.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from chatwin.chat.chat import Chat
@@ -23,6 +23,7 @@ class Opener:
     notify: Notify
     cancelled: Callable[[], bool]
     one_shot: bool
+    tools: tuple[str, ...] = ()  # the definitions that every chat of the session shows
 
     def first(self, options: Options) -> WindowManager:
         model = self._obtain(options.model)
@@ -53,10 +54,15 @@ class Opener:
         return window
 
     def _open(self, chat: Chat, old: WindowManager | None, reload: bool = False) -> WindowManager:
-        loaded = old.slot if old else None
+        chat, loaded = replace(chat, tools=self.tools), old.slot if old else None
         slot = slots.load(
             chat.options, loaded, self.cancelled, reload=reload, one_shot=self.one_shot
         )
+        if chat.tools and not slot.prompter.calls_tools:
+            raise ChatwinError(
+                f"{slot.engine.file.name} cannot call tools, as its chat template has no way to. "
+                "HuggingFaceTB/SmolLM3-3B:Q4_K_M and Qwen/Qwen3-8B-GGUF can."
+            )
         admission.check_system(slot, chat)
         window = WindowManager(chat, slot, self.notify, self.cancelled)
         window.size(chat)  # this template may refuse what another has held

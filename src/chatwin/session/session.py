@@ -1,7 +1,7 @@
 """`chatwin.Session`: one open chat on one model. docs/python.md is its manual."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -10,18 +10,20 @@ from typing import Any, Self, Unpack
 from chatwin import files as filesystem
 from chatwin.chat import transcript
 from chatwin.chat.chat import Chat
-from chatwin.chat.messages import Exchange, File, Message
+from chatwin.chat.messages import Document, Exchange, File, Message, Passage
 from chatwin.chat.versions import Versions
-from chatwin.errors import Cancelled, ChatwinError, never
+from chatwin.errors import Cancelled, ChatwinError, UsageError, never
 from chatwin.events import Context, Dropped, Info, Notify, Reply, Status
 from chatwin.options import Options, checked
 from chatwin.search.index import Index
-from chatwin.session import attachments
+from chatwin.session import attachments, sources
 from chatwin.session.attachments import Attachable
-from chatwin.session.keywords import Keywords
+from chatwin.session.keywords import Keywords, ReplyKeywords
 from chatwin.session.opening import Opener
+from chatwin.session.outbox import Outbox
 from chatwin.session.relay import Relay, Stream
-from chatwin.session.turn import Turn, recalls, window_full
+from chatwin.session.steps import Approve, Runner
+from chatwin.session.turn import Turn, window_full
 from chatwin.store.journal import Journal
 from chatwin.window import admission, overview, read_ahead
 from chatwin.window.manager import WindowManager
@@ -38,6 +40,8 @@ class Session:
         self,
         *,
         resume: str | bool = False,
+        tools: Sequence[Callable[..., Any] | dict[str, Any]] = (),
+        approve: Approve | None = None,
         on_event: Notify | None = None,
         cancelled: Callable[[], bool] = never,
         defaults: Mapping[str, Any] | None = None,
@@ -46,38 +50,44 @@ class Session:
     ) -> None:
         """Load the model, and open a new chat or the saved one that `resume` names.
 
-        `on_event` gets progress, and the notices that arise outside a stream. `cancelled` is polled
-        during every wait, and stops it. `options` outrank a saved chat's own, and those outrank
-        `defaults`. A `one_shot` session starts sooner, and saves no options with a resumed chat.
+        `tools` are functions that the model may call, and `approve` is asked before a server's tool
+        runs. `on_event` gets progress, and the notices that arise outside a stream. `cancelled` is
+        polled during every wait, and stops it. `options` outrank a saved chat's own, and those
+        outrank `defaults`. A `one_shot` session starts sooner, and saves no options with a resumed
+        chat.
         """
         self._relay = Relay(on_event)
-        self._opener = Opener(self._relay.notify, cancelled, one_shot)
-        self._journal = Journal(self._relay.notify, saves_options=not (one_shot and resume))
-        self._index, self._versions = Index(self._relay.notify, cancelled), Versions()
-        self._given = checked(options, self._tell)
-        self._attached: tuple[File, ...] = ()
+        notify = self._relay.notify
+        self._given = self._checked(options)
+        self._journal = Journal(notify, saves_options=not (one_shot and resume))
+        self._index, self._versions = Index(notify, cancelled), Versions()
+        self._outbox = Outbox()
         self._left_unsaved: dict[str, Chat] = {}  # by a fork, which must lose nothing
         self._retries, self._has_replied = 0, False
+        base = Options(**{"save": False, **self._checked(defaults or {})})
+        asked = replace(base, **self._given)
+        self._runner = Runner.start(tools, asked.mcp, approve, cancelled)
+        self._opener = Opener(notify, cancelled, one_shot, self._runner.definitions)
         self._open: WindowManager | None = None
-        base = Options(**{"save": False, **checked(defaults or {})})
         try:
             if resume is False:
-                self._open = self._opener.first(replace(base, **self._given))
+                self._open = self._opener.first(asked)
             else:
                 saved = self._journal.read(None if resume is True else resume, base)
                 self._open = self._opener.saved(saved, self._given, None)
         except BaseException:
-            self._journal.close()
+            self.close()
             raise
 
     def close(self) -> None:
         """Stop any reply, save the chat if it is being saved, and let go of the model."""
-        if self._open:
-            try:
+        try:
+            if self._open:
                 self._leave_chat()
-            finally:
-                self._open = None
-                self._journal.close()
+        finally:
+            self._open = None
+            self._runner.toolbox.close()
+            self._journal.close()
 
     def __enter__(self) -> Self:
         return self
@@ -109,6 +119,16 @@ class Session:
     @property
     def options(self) -> Options:
         return self._window.chat.options
+
+    @property
+    def attached(self) -> tuple[File, ...]:
+        """The files that wait for the next message."""
+        return self._outbox.files
+
+    @property
+    def tools(self) -> dict[str, str]:
+        """The description of each tool, by its name."""
+        return {name: tool.description for name, tool in self._runner.toolbox.tools.items()}
 
     @property
     def last_reply(self) -> Reply | None:
@@ -144,9 +164,14 @@ class Session:
         return overview.context(self._idle)
 
     def count_tokens(self, text: str) -> int:
-        """The tokens of a message with this text and the attached files, estimated if huge."""
-        content = Message.user(text, *self._attached).prompt
-        return admission.estimate(self._window.slot, filesystem.require_unicode(content))
+        """The tokens of a message with this text and what is attached, estimated if it is huge."""
+        prompt = self._outbox.message(self._window, text).prompt
+        return admission.estimate(self._window.slot, filesystem.require_unicode(prompt))
+
+    def fits(self, text: str) -> bool:
+        """Whether such a message would leave room for a reply."""
+        window = self._window
+        return admission.fits(window.slot, window.chat, self._outbox.message(window, text))
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write the chat as Markdown, or as JSON if the name ends in .json."""
@@ -160,17 +185,22 @@ class Session:
 
     # Talking
 
-    def send(self, text: str, *, files: Iterable[Attachable] = ()) -> Reply:
-        """Send a message, and wait for the whole reply."""
-        return self._relay.reply_of(self.stream(text, files=files))
+    def send(
+        self, text: str, *, files: Iterable[Attachable] = (), **options: Unpack[ReplyKeywords]
+    ) -> Reply:
+        """Send a message, and wait for the whole reply. `options` hold for this one alone."""
+        return self._relay.reply_of(self.stream(text, files=files, **options))
 
-    def stream(self, text: str, *, files: Iterable[Attachable] = ()) -> Stream:
+    def stream(
+        self, text: str, *, files: Iterable[Attachable] = (), **options: Unpack[ReplyKeywords]
+    ) -> Stream:
         """Send a message, and yield its events. Leaving early stops the reply and keeps it."""
-        message = Message.user(text, *self._attached, *attachments.read(self._idle, files))
-        if not message.content.strip():
+        turn = self._turn(options)
+        message = self._outbox.message(turn.window, text, attachments.read(turn.window, files))
+        if not (text.strip() or message.attachments):
             raise ChatwinError("The message is empty.")
         self._retries = 0
-        return self._relay.stream(self._detaching(self._turn().ask(self._new_exchange(message))))
+        return self._relay.stream(self._outbox.sending(turn, self._new_exchange(message)))
 
     def retry(self) -> Stream:
         """Generate a different last reply."""
@@ -218,14 +248,21 @@ class Session:
     def attach(self, *files: Attachable) -> dict[str, int]:
         """Put files before the next message, and return the tokens of each by its name."""
         window = self._idle
-        added = attachments.read(window, files)
-        message = Exchange((Message.user("", *self._attached, *added),))
-        admission.check_message(window.slot, window.chat, message, attachments.described(added))
-        self._attached += added
-        return {file.name: admission.estimate(window.slot, file.fenced) for file in added}
+        self._outbox.attach(window, added := attachments.read(window, files))
+        return {file.name: admission.estimate(window.slot, file.text) for file in added}
 
     def detach(self) -> None:
-        self._attached = ()
+        self._outbox = Outbox()
+
+    def recall(self, words: str) -> tuple[Passage, ...]:
+        """The passages of the chat and its documents that match. They go with the next message."""
+        window = self._idle
+        budget, count = 2 * sources.recall_budget(window), window.prompter.tokenizer.count
+        found = self._index.find(
+            window.chat, filesystem.require_unicode(words), budget, count, self.attached
+        )
+        self._outbox.quote(window, found)
+        return found
 
     # Revising
 
@@ -268,8 +305,16 @@ class Session:
 
     def configure(self, **options: Unpack[Keywords]) -> None:
         """Change options, the model among them, and keep the chat."""
-        changes = checked(options, self._tell)
-        self._open = self._opener.reconfigured(self._idle, changes)
+        window, changes, runner = self._idle, self._checked(options), self._runner
+        if "mcp" in changes:
+            runner = runner.restart(changes["mcp"])
+        opener = replace(self._opener, tools=runner.definitions)
+        try:
+            self._open = opener.reconfigured(window, changes)
+            self._opener, self._runner, runner = opener, runner, self._runner
+        finally:
+            if runner is not self._runner:  # whichever of the two is no longer needed
+                runner.toolbox.close()
         self._given = {key: value for key, value in self._given.items() if key not in changes}
         self._save()
 
@@ -297,8 +342,8 @@ class Session:
         render = prompter.opening if self.options.read_ahead else prompter.history
         if not window.prefill(render(window.chat.window)):
             raise Cancelled
-        if recalls(window):
-            self._index.catch_up(window.chat)
+        if self._needs_index:
+            self._index.catch_up(window.chat, self.attached)
         if not self._has_replied:  # only what follows a reply counts towards the next one
             window.restart_tally()
         self._has_replied = False
@@ -310,9 +355,18 @@ class Session:
         """
         window = self._idle
         if self.options.read_ahead:
-            yield from read_ahead.steps(window, Message.user(text, *self._attached), is_wanted)
-        while recalls(window) and not self._index.follow(window.chat, self._attached):
+            yield from read_ahead.steps(window, Message.user(text, *self.attached), is_wanted)
+        while self._needs_index and not self._index.follow(window.chat, self.attached):
             yield 0
+
+    @property
+    def _needs_index(self) -> bool:
+        has_document = any(isinstance(file, Document) for file in self.attached)
+        return (
+            has_document
+            or sources.recalls(self._window)
+            or bool(sources.out_of_sight(self._window))
+        )
 
     @property
     def _window(self) -> WindowManager:
@@ -326,24 +380,24 @@ class Session:
         self._relay.close_stream()
         return self._window
 
-    def _tell(self, text: str) -> None:
-        self._relay.notify(Info(text))
+    def _checked(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        relay = self._relay
+        settings = checked(options, lambda notice: relay.notify(Info(notice)))
+        if settings.get("schema"):
+            from chatwin.generation import constraint
 
-    def _turn(self) -> Turn:
-        self._has_replied = True
-        return Turn(self._idle, self._journal, self._index, self._versions)
+            constraint.check(settings["schema"])
+        return settings
+
+    def _turn(self, options: Mapping[str, Any] | None = None) -> Turn:
+        window, changes = self._idle, self._checked(options or {})
+        if lasting := changes.keys() - ReplyKeywords.__annotations__:
+            raise UsageError(f"{min(lasting)} cannot change for one message. Use configure().")
+        self._has_replied, own = True, replace(window.chat.options, **changes)
+        return Turn(window, self._journal, self._index, self._versions, self._runner, own)
 
     def _new_exchange(self, question: Message) -> Exchange:
         return Exchange((question,), private=self.options.save is False)
-
-    def _detaching(self, turn: Stream) -> Stream:
-        """The attached files go with the message, unless it fails before any reply."""
-        attached, length, self._attached = self._attached, len(self.exchanges), ()
-        try:
-            yield from turn
-        except ChatwinError:
-            self._attached = attached if len(self.exchanges) == length else ()
-            raise
 
     def _change_to(self, chat: Chat) -> None:
         window = self._window

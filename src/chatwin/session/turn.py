@@ -1,110 +1,149 @@
-"""One turn of a chat: admit the message, recall, generate the reply, save it, and slide."""
+"""One turn of a chat: admit the message, find what it needs, generate, save, and slide.
+
+A reply that calls tools is one step. Its results join the exchange, and the model goes on.
+"""
 
 import time
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
+from chatwin import events
 from chatwin.chat.chat import Chat
-from chatwin.chat.messages import Exchange
+from chatwin.chat.messages import Exchange, Message, ToolCall, ToolResult
 from chatwin.chat.versions import Versions
 from chatwin.errors import NoAnswer, WindowFull
-from chatwin.events import Recalled, Reply
 from chatwin.generation.generator import Generation
+from chatwin.options import Options
 from chatwin.search.index import Index
+from chatwin.session import sources, steps
 from chatwin.session.relay import Stream
 from chatwin.store.journal import Journal
 from chatwin.window import admission
 from chatwin.window.manager import WindowManager
 
 _SAVE_EVERY = 2.0  # seconds
-_RECALL_BUDGET = 200  # tokens, or an eighth of the window if that is less
-_NO_ANSWER = {
+_NOT_RUN = "The turn was stopped, and this call has no result."
+_WHY_NO_ANSWER = {
     "end": "the model ended its reply without one. /retry asks again.",
     "max_tokens": "the reply reached max-tokens first. Allow more tokens, or turn think off.",
+    "max_steps": "the model was still calling tools at max-steps. /continue lets it go on.",
     "repetition": "the reply began to repeat itself first. /retry asks again.",
     "full": "the reply filled the window first. Use a larger ctx, or on-full slide.",
 }
 
 
+@dataclass
 class Turn:
-    def __init__(
-        self, window: WindowManager, journal: Journal, index: Index, versions: Versions
-    ) -> None:
-        self._window, self._journal = window, journal
-        self._index, self._versions = index, versions
-        self._began = time.perf_counter()
-        self._replaced: Chat | None = None
+    window: WindowManager
+    journal: Journal
+    index: Index
+    versions: Versions
+    runner: steps.Runner
+    options: Options  # the chat's, with those of this call
+    _began: float = field(default_factory=time.perf_counter)
+    _replaced: Chat | None = None
+    _so_far: Exchange | None = None  # None until the reply has begun
+    _reply: events.Reply | None = None
 
     def ask(self, asked: Exchange) -> Stream:
-        window = self._window
+        window = self.window
+        asked = sources.with_schema(window, asked, self.options.schema)
         admission.check_message(window.slot, window.chat, asked)
-        window.update(self._journal.record(replace(window.chat, unanswered=asked)))
-        yield from self._answer(self._with_recall(asked))
+        window.update(self.journal.record(replace(window.chat, unanswered=asked)))
+        yield from self._answer(asked, is_new=True)
 
     def replace_last(self, asked: Exchange, attempt: int = 0) -> Stream:
         """The last exchange stays until its replacement has begun."""
-        window = self._window
+        window = self.window
         whole = self._replaced = window.chat
-        admission.check_message(window.slot, whole.without_last(), asked)
+        admission.check_message(window.slot, whole.without_last(), asked.asking(asked.question))
         window.update(whole.without_last())
         try:
             is_new = asked.question != whole.exchanges[-1].question
-            yield from self._answer(self._with_recall(asked) if is_new else asked, attempt)
+            asked = sources.with_schema(window, asked, self.options.schema) if is_new else asked
+            yield from self._answer(asked, attempt, is_new=is_new)
         finally:
-            if len(window.chat.exchanges) < len(whole.exchanges):
+            if not self._so_far:
                 window.update(whole)
 
-    def _answer(self, asked: Exchange, attempt: int = 0) -> Stream:
-        window = self._window
-        generation = Generation(window, asked, attempt, self._began)
+    def _answer(self, asked: Exchange, attempt: int = 0, *, is_new: bool) -> Stream:
+        window = self.window
+        if is_new:
+            is_whole = self.options.whole
+            asked = yield from sources.gather(window, self.index, asked, is_whole=is_whole)
+        try:
+            yield from self._take_steps(asked, attempt)
+        finally:  # also when a decode fails, or the caller stops iterating
+            if self._so_far:
+                self._keep(self._so_far)
+        assert self._reply
+        reply = replace(self._reply, stop=self._so_far.stop) if self._so_far else self._reply
+        ends_chat = reply.stop == "full" and window.policy.ends_chat
+        if self._so_far or not ends_chat:
+            yield reply
+        if ends_chat:
+            raise window_full(window, self.journal)
+        if self._so_far:
+            window.end_turn()
+            window.update(self.journal.record(window.chat))
+        self._require_answer(reply)
+
+    def _take_steps(self, asked: Exchange, attempt: int) -> Stream:
+        for _ in range(self.options.max_steps):
+            yield from self._generate(self.window.make_room_for_step(asked), attempt)
+            calls = self._so_far.reply.all(ToolCall) if self._so_far else ()
+            if not calls or self.runner.is_for_caller(calls):
+                return
+            assert self._so_far
+            yield from self._run_calls(self._so_far, calls)
+            asked = self._so_far
+        self._so_far = replace(asked, stop="max_steps")
+
+    def _generate(self, asked: Exchange, attempt: int) -> Stream:
+        generation = Generation(self.window, asked, self.options, attempt, self._began)
         saved_at = time.perf_counter()
         try:
             for event in generation.events():
                 yield event
                 if time.perf_counter() - saved_at > _SAVE_EVERY:
-                    window.update(self._save(generation.exchange).without_last())
+                    self.window.update(self._save(generation.exchange).without_last())
                     saved_at = time.perf_counter()
-        finally:  # also when a decode fails, or the caller stops iterating
-            reply = generation.summary()
-            window.restart_tally()
-            if generation.has_begun:
-                self._keep(generation.exchange)
-        ends_chat = reply.stop == "full" and window.policy.ends_chat
-        if generation.has_begun or not ends_chat:
-            yield reply
-        if ends_chat:
-            raise window_full(window, self._journal)
-        if generation.has_begun:
-            window.end_turn()
-            window.update(self._journal.record(window.chat))
-        _require_answer(reply)
+        finally:
+            self._reply = _summed(self._reply, generation.summary())
+            self.window.restart_tally()
+            if generation.has_begun or self._so_far:
+                self._so_far = generation.exchange
+
+    def _run_calls(self, calling: Exchange, calls: tuple[ToolCall, ...]) -> Stream:
+        """Each call has a result from the start, so that no stop can leave one without."""
+        results = [Message("tool", (ToolResult(c.id, c.name, _NOT_RUN),)) for c in calls]
+        self._so_far = calling.with_results(results)
+        for number, call in enumerate(calls):
+            yield events.ToolCall.of(call)
+            text = self.runner.run(self.window, call)
+            results[number] = steps.result_message(self.window, self.index, calling, call, text)
+            self._so_far = calling.with_results(results)
+            self.window.update(self._save(self._so_far).without_last())
+            yield events.ToolResult(call.name, text)
 
     def _keep(self, answered: Exchange) -> None:
         if not self._replaced:
-            self._versions.move_on()
+            self.versions.move_on()
         elif not answered.extends(self._replaced.exchanges[-1]):
-            self._versions.keep(self._replaced)
-        self._window.update(self._save(answered))
+            self.versions.keep(self._replaced)
+        self.window.update(self._save(answered))
 
     def _save(self, answered: Exchange) -> Chat:
-        chat = self._window.chat
+        chat = self.window.chat
         is_pinned = self._replaced is not None and len(chat.exchanges) in self._replaced.pins
-        return self._journal.record(chat.adding(answered, pinned=is_pinned))
+        return self.journal.record(chat.adding(answered, pinned=is_pinned))
 
-    def _with_recall(self, asked: Exchange) -> Exchange:
-        window, slot, chat = self._window, self._window.slot, self._window.chat
-        if not recalls(window):
-            return asked
-        budget, count = min(_RECALL_BUDGET, slot.ctx // 8), slot.prompter.tokenizer.count
-        passages = self._index.recall(chat, asked.question, budget, count)
-        helped = asked.asking(asked.question.adding(*passages))
-        if not passages or admission.least_window(slot, chat, helped) + budget > slot.ctx:
-            return asked
-        window.notify(Recalled(tuple(passage.text for passage in passages)))
-        return helped
-
-
-def recalls(window: WindowManager) -> bool:
-    return window.chat.options.recall and window.policy.slides and window.chat.start > 0
+    def _require_answer(self, reply: events.Reply) -> None:
+        if reply.stop == "interrupted" or reply.calls:
+            return
+        if not reply.text.strip():
+            raise NoAnswer(f"There is no answer: {_WHY_NO_ANSWER[reply.stop]}")
+        if self.options.schema and reply.stop != "end":
+            raise NoAnswer(f"The JSON is not complete: {_WHY_NO_ANSWER[reply.stop]}")
 
 
 def window_full(window: WindowManager, journal: Journal) -> WindowFull:
@@ -114,6 +153,16 @@ def window_full(window: WindowManager, journal: Journal) -> WindowFull:
     return WindowFull(window.ctx, advice)
 
 
-def _require_answer(reply: Reply) -> None:
-    if not reply.text.strip() and reply.stop != "interrupted":
-        raise NoAnswer(f"There is no answer: {_NO_ANSWER[reply.stop]}")
+def _summed(earlier: events.Reply | None, step: events.Reply) -> events.Reply:
+    """A turn's figures are those of all its steps, and its wait is that of the first."""
+    if not earlier:
+        return step
+    return replace(
+        earlier,
+        text=step.text,
+        calls=step.calls,
+        read_tokens=earlier.read_tokens + step.read_tokens,
+        reply_tokens=earlier.reply_tokens + step.reply_tokens,
+        read_seconds=earlier.read_seconds + step.read_seconds,
+        write_seconds=earlier.write_seconds + step.write_seconds,
+    )

@@ -114,7 +114,10 @@ class Chats:
             having = "parts.id IN (SELECT rowid FROM search WHERE search MATCH ?)"
             terms = [f'"{word}"' for word in words]
         else:
-            having, terms = "instr(text, ?) AND kind NOT IN ('passage', 'reasoning')", [text]
+            having, terms = (
+                "instr(text, ?) AND kind NOT IN ('passage', 'note', 'reasoning')",
+                [text],
+            )
         query = f"SELECT chat, exchange {_PARTS} WHERE {having}"
         found = set.intersection(*(set(self._query(query, term)) for term in terms))
         ids = {chat_id for chat_id, _ in found}

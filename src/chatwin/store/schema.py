@@ -89,11 +89,11 @@ CREATE VIRTUAL TABLE search USING fts5 (
     tokenize = 'porter unicode61 remove_diacritics 2'
 );
 CREATE TRIGGER index_part AFTER INSERT ON parts
-WHEN new.kind NOT IN ('passage', 'reasoning') BEGIN
+WHEN new.kind NOT IN ('passage', 'note', 'reasoning') BEGIN
     INSERT INTO search (rowid, name, text) VALUES (new.id, new.name, new.text);
 END;
 CREATE TRIGGER unindex_part AFTER DELETE ON parts
-WHEN old.kind NOT IN ('passage', 'reasoning') BEGIN
+WHEN old.kind NOT IN ('passage', 'note', 'reasoning') BEGIN
     INSERT INTO search (search, rowid, name, text) VALUES ('delete', old.id, old.name, old.text);
 END;
 """

@@ -5,7 +5,7 @@ from dataclasses import replace
 from chatwin import files
 from chatwin.chat import policy
 from chatwin.chat.chat import Chat
-from chatwin.chat.messages import Exchange
+from chatwin.chat.messages import Document, Exchange, File, Message
 from chatwin.engine.slot import Slot
 from chatwin.errors import ChatwinError
 
@@ -18,13 +18,29 @@ def check_system(slot: Slot, chat: Chat) -> None:
     _refuse_far_too_long(slot, "system prompt", chat.options.system or "")
     tokens = slot.prompter.size(chat.window.emptied())
     if tokens + TALK_ROOM > slot.ctx:
-        raise _too_large(slot, "system prompt", f"{tokens:,}", tokens + TALK_ROOM)
+        what = "system prompt with its tools" if chat.tools else "system prompt"
+        raise _too_large(slot, what, f"{tokens:,}", tokens + TALK_ROOM)
 
 
 def check_message(slot: Slot, chat: Chat, exchange: Exchange, what: str = "message") -> None:
     _refuse_far_too_long(slot, what, files.require_unicode(content := exchange.question.prompt))
     if (needed := least_window(slot, chat, exchange)) > slot.ctx:
         raise _too_large(slot, what, f"{estimate(slot, content):,}", needed)
+
+
+def with_documents(slot: Slot, chat: Chat, message: Message) -> Message:
+    """If its files do not fit with room for a reply, they become documents."""
+    if not message.attachments or fits(slot, chat, message):
+        return message
+    parts = (Document(p.name, p.text) if isinstance(p, File) else p for p in message.parts)
+    return replace(message, parts=tuple(parts))
+
+
+def fits(slot: Slot, chat: Chat, message: Message) -> bool:
+    room = slot.ctx - min(256, slot.ctx // 8)
+    if estimate(slot, files.require_unicode(message.prompt)) > room:
+        return False
+    return least_window(slot, chat, Exchange((message,))) <= room
 
 
 def check_pins(slot: Slot, chat: Chat) -> None:

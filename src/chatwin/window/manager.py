@@ -21,6 +21,7 @@ from chatwin.sequences import common_length
 from chatwin.store import snapshots
 from chatwin.window.admission import TALK_ROOM
 
+_REPLY_SHARE = 5  # a step begins with a fifth of the room free
 _LONG_PREFILL = 2.0  # seconds
 _PLACEHOLDER = Exchange.of("\u2042", "\u2042")
 
@@ -80,6 +81,27 @@ class WindowManager:
             if not self.make_room(over):
                 self.cache.rewind(0)  # the pins, as sampled, took more cells than their text needs
         return True
+
+    def make_room_for_step(self, asked: Exchange) -> Exchange:
+        """Once all history has left, the oldest steps of a long loop of tool calls go too."""
+        if not (asked.steps and self.policy.slides):
+            return asked
+
+        def prompt(exchange: Exchange) -> list[int]:
+            return self.prompter.prompt(self.chat.window, exchange)
+
+        limit = self.ctx - (self.ctx - self.system_tokens) // _REPLY_SHARE
+        while (over := self.cache.size_for(prompt(asked)) - limit) > 0 and self.make_room(over):
+            pass
+        if over <= 0:
+            return asked
+        before, shorter = prompt(asked), asked
+        goal = len(before) - max(over, self.policy.limits.slide_by)
+        while len(prompt(shorter)) > goal and (following := shorter.without_oldest_step()):
+            shorter = following
+        if shorter is not asked:
+            self.cut_reply(before, after := prompt(shorter), len(before) - len(after))
+        return shorter
 
     def end_turn(self) -> None:
         if len(self.chat.exchanges) - 1 in self.chat.pins:  # a new reply may have outgrown its pin

@@ -1,5 +1,6 @@
 """What the window holds, exchange by exchange, and what leaves it next."""
 
+from chatwin.chat.messages import Document
 from chatwin.events import Context, Share
 from chatwin.window.manager import WindowManager
 
@@ -33,4 +34,7 @@ def context(window: WindowManager) -> Context:
         left=len(chat.exchanges) - len(shown),
         slide=window.way_of_sliding,
         on_full=chat.options.on_full,
+        documents={
+            f.name: len(f.text) for e in chat.exchanges for f in e.files if isinstance(f, Document)
+        },
     )

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from chatwin import Session
 
 _PIN_ACKNOWLEDGEMENT = "Noted. I will keep that in mind."
-_CHATS_LISTED = 20
+_CHATS_LISTED, _FILES_NAMED = 20, 5
 
 
 @registered("/help /?", "", "list the commands")
@@ -86,13 +86,40 @@ def _copy(session: "Session", number: str) -> Iterable[Event]:
     return [Copied(text)]
 
 
-@registered("/file", "[PATH...]", "attach text files to the next message; alone, detach them")
+@registered(
+    "/file", "[PATH...]", "attach files, folders or globs to the next message; alone, detach"
+)
 def _file(session: "Session", typed: str) -> str:
     if not typed:
         session.detach()
         return "No file is attached now. /file PATH attaches one."
     sizes = session.attach(*paths.from_typed(typed))
-    return "\n".join(f"Attached {name} ({counted(n, 'token')})." for name, n in sizes.items())
+    names = ", ".join(sizes) if len(sizes) <= _FILES_NAMED else counted(len(sizes), "file")
+    told = f"Attached {names} ({counted(sum(sizes.values()), 'token')})."
+    if any(isinstance(file, chatwin.Document) for file in session.attached):
+        told += " That is more than the window holds, so it will be searched or read in parts."
+    return told
+
+
+@registered("/recall", "WORDS", "show the matching passages, and send them with the next message")
+def _recall(session: "Session", words: str) -> str:
+    found = session.recall(words)
+    origins = [f"Exchange {p.exchange}" if p.file is None else p.origin for p in found]
+    shown = [f"{origin}: {p.text}" for origin, p in zip(origins, found, strict=True)]
+    return (
+        "\n\n".join([*shown, "These go with your next message."]) if found else "Nothing matches."
+    )
+
+
+@registered("/whole", "TEXT", "ask this of all of the documents, or with none of all of the chat")
+def _whole(session: "Session", text: str) -> Iterable[Event]:
+    return requests.send(session, text, whole=True)
+
+
+@registered("/tools", "", "list the tools that the model can call")
+def _tools(session: "Session", _: str) -> str:
+    rows = [(name, first_words(description, 70)) for name, description in session.tools.items()]
+    return columns(rows) if rows else "There are no tools. /set mcp FILE adds those of MCP servers."
 
 
 @registered("/pin", "[N|TEXT]", "keep the last exchange, exchange N or a note in the window")

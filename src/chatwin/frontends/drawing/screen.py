@@ -1,6 +1,7 @@
 """Everything drawn that is not a streaming reply. All text passes as text, never as markup."""
 
 import base64
+import time
 from typing import TextIO
 
 from rich.console import Console
@@ -11,6 +12,7 @@ from chatwin.text import counted, printable
 
 _WIDEST_PICTURE = 100
 _BAR = 20
+_SECONDS_TO_ESTIMATE = 2
 
 
 class Screen:
@@ -18,6 +20,7 @@ class Screen:
         self._stream = stream
         self._console = Console(file=stream, highlight=False)
         self._shows_progress = False
+        self._wait = "", 0.0, 0  # its activity, and when and how far it began
 
     def say(self, text: str, style: str = "") -> None:
         # A command is left for the terminal to wrap, so that it copies as one line.
@@ -66,10 +69,19 @@ class Screen:
             return
         filled = _BAR * done // total
         bar = "━" * filled + "─" * (_BAR - filled)
-        line = f"{printable(progress.activity)} {bar} {done:,}/{total:,}"
+        line = f"{printable(progress.activity)} {bar} {done:,}/{total:,}{self._time_left(progress)}"
         self._write("\r\x1b[K")
         self._console.print(Text(line[: self._console.width - 1], "dim"), end="")
         self._shows_progress = True
+
+    def _time_left(self, progress: Progress) -> str:
+        now, (activity, began, first) = time.monotonic(), self._wait
+        if not self._shows_progress or progress.activity != activity or progress.done < first:
+            self._wait = progress.activity, now, progress.done
+        elif now - began > _SECONDS_TO_ESTIMATE and progress.done > first:
+            left = (now - began) * (progress.total - progress.done) / (progress.done - first)
+            return f", {left / 60:.0f} min left" if left > 90 else f", {left:.0f} s left"
+        return ""
 
     def clear_progress(self) -> None:
         if self._shows_progress:

@@ -1,6 +1,6 @@
 """The picture of the window that /context draws."""
 
-from itertools import accumulate
+from itertools import accumulate, islice
 
 from rich.console import Group
 from rich.table import Table
@@ -12,6 +12,7 @@ from chatwin.text import counted, printable
 # Each part has its own glyph, so the bar reads without colour too.
 _SYSTEM, _PINNED, _FREE = ("█", "magenta"), ("▚", "green"), ("·", "dim")
 _EXCHANGES = (("▓", "cyan"), ("▒", "cyan"))
+_MOST_DOCUMENTS = 8
 _WAYS = {"shift": "by shifting the cache", "reread": "by re-reading"}
 
 
@@ -45,7 +46,13 @@ def picture(context: Context, width: int) -> Group:
     heading = Text(f"{used:,} of {context.ctx:,} tokens ({used / context.ctx:.0%})", "bold")
     policy = f"When full: {context.on_full}. This model slides {_WAYS[context.slide]}."
     left = f"{counted(context.left, 'exchange')} left the window. " if context.left else ""
-    return Group(heading, bar, legend, Text(left + policy, "dim"))
+    documents = [
+        Text(f"Document: {printable(name)} ({counted(size, 'character')})", "dim")
+        for name, size in islice(context.documents.items(), _MOST_DOCUMENTS)
+    ]
+    if (more := len(context.documents) - _MOST_DOCUMENTS) > 0:
+        documents.append(Text(f"and {counted(more, 'more document')}", "dim"))
+    return Group(heading, bar, legend, *documents, Text(left + policy, "dim"))
 
 
 def _look(share: Share) -> tuple[str, str]:

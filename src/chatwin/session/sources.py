@@ -1,0 +1,104 @@
+"""What the model is shown with a message from outside the window.
+
+A question gets the best passages of old exchanges and of documents. A request about all of a
+document, or all of the chat, gets notes that were taken by going through every part of it.
+"""
+
+from collections.abc import Generator
+
+from chatwin.chat import transcript
+from chatwin.chat.messages import Document, Exchange, File, Message, Note, Passage
+from chatwin.events import Event, Info, Recalled
+from chatwin.generation import whole
+from chatwin.search import scope
+from chatwin.search.index import Index
+from chatwin.window import admission
+from chatwin.window.manager import WindowManager
+
+_RECALL_BUDGET, _DOCUMENT_BUDGET = 200, 1024  # tokens
+
+
+def gather(
+    window: WindowManager, index: Index, asked: Exchange, *, is_whole: bool
+) -> Generator[Event, None, Exchange]:
+    """`asked`, with what it needs. `is_whole` says that it is about all of something."""
+    question, room = asked.question, spare_room(window, asked)
+    if question.all(Passage):  # the user has chosen them
+        return asked
+    if files := _to_go_through(window, question, is_whole):
+        notes = yield from whole.notes(window, files, question.text, room, every_line=is_whole)
+        origin = "the notes on all of " + (files[0].name if len(files) == 1 else "the files")
+        return asked.asking(question.adding(Passage(notes, file=origin)))
+    passages = _search(window, index, question, room)
+    if passages:
+        yield Recalled.of(passages)
+    elif documents := question.all(Document):
+        yield Info(f"Nothing in {documents[0].name} matches. /whole goes through all of it.")
+    return asked.asking(question.adding(*passages))
+
+
+def with_schema(window: WindowManager, asked: Exchange, schema: str | None) -> Exchange:
+    """A small model that is not shown the schema fills it with nonsense. Once is enough."""
+    note = Note(f"Answer with JSON on one line that fits this schema:\n{schema}")
+    questions = (exchange.question for exchange in (*window.chat.window.exchanges[-3:], asked))
+    if not schema or any(note in question.parts for question in questions):
+        return asked
+    return asked.asking(asked.question.adding(note))
+
+
+def spare_room(window: WindowManager, asked: Exchange) -> int:
+    """The tokens that passages may take, which leaves a third of what is free to the reply."""
+    return (window.ctx - admission.least_window(window.slot, window.chat, asked)) * 2 // 3
+
+
+def recall_budget(window: WindowManager) -> int:
+    return min(_RECALL_BUDGET, window.ctx // 8)
+
+
+def recalls(window: WindowManager) -> bool:
+    return window.chat.options.recall and window.policy.slides and window.chat.start > 0
+
+
+def consult(
+    window: WindowManager, index: Index, question: Message, room: int
+) -> tuple[Passage, ...]:
+    count = window.prompter.tokenizer.count
+    return index.consult(window.chat, question, min(_DOCUMENT_BUDGET, room), count)
+
+
+def _search(
+    window: WindowManager, index: Index, question: Message, room: int
+) -> tuple[Passage, ...]:
+    recalled: tuple[Passage, ...] = ()
+    count, budget = window.prompter.tokenizer.count, recall_budget(window)
+    if recalls(window) and budget <= room:
+        recalled = index.recall(window.chat, question, budget, count)
+    if not (question.all(Document) or out_of_sight(window)):
+        return recalled
+    room -= sum(count(passage.text) for passage in recalled)
+    return tuple(dict.fromkeys(recalled + consult(window, index, question, room)))
+
+
+def _to_go_through(window: WindowManager, question: Message, is_whole: bool) -> list[File]:
+    chat, text = window.chat, question.text
+    if own := question.all(Document):
+        return list(own) if is_whole or scope.asks_about_all(text) else []
+    if question.attachments:  # they are in the window whole
+        return []
+    files, has_lost_exchanges = out_of_sight(window), len(chat.visible) < len(chat.exchanges)
+    is_about_chat = has_lost_exchanges and recalls(window) and scope.asks_about_chat(text)
+    if is_about_chat or (is_whole and has_lost_exchanges and not files):
+        return [File("this chat", transcript.as_dialogue(chat))]
+    return files if files and (is_whole or scope.asks_about_all(text, in_doubt=False)) else []
+
+
+def out_of_sight(window: WindowManager) -> list[File]:
+    """The chat's documents, and with recall on, the files that have left the window."""
+    chat, with_old_files = window.chat, recalls(window)
+    return [
+        file
+        for index, exchange in enumerate(chat.exchanges)
+        for file in exchange.files
+        if isinstance(file, Document)
+        or (with_old_files and index < chat.start and index not in chat.pins)
+    ]

@@ -1,0 +1,73 @@
+"""Runs the tool calls of one step, if they are right and allowed."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from chatwin import events
+from chatwin.chat.messages import Document, Exchange, Message, ToolCall, ToolResult
+from chatwin.search.index import Index
+from chatwin.session import sources
+from chatwin.tools import config
+from chatwin.tools.toolbox import Toolbox
+from chatwin.window import admission
+from chatwin.window.manager import WindowManager
+
+Approve = Callable[[str, dict[str, Any]], bool]
+
+_REFUSED = "The user did not allow this call. Do not try it again."
+
+
+@dataclass(frozen=True)
+class Runner:
+    toolbox: Toolbox
+    approve: Approve | None
+    restart: Callable[[str | None], "Runner"]  # with the servers of another file
+
+    @classmethod
+    def start(
+        cls,
+        tools: Sequence[Any],
+        mcp: str | None,
+        approve: Approve | None,
+        cancelled: Callable[[], bool],
+    ) -> "Runner":
+        toolbox = Toolbox(tools, config.read(Path(mcp)) if mcp else None, cancelled)
+        return cls(toolbox, approve, lambda other: cls.start(tools, other, approve, cancelled))
+
+    @property
+    def definitions(self) -> tuple[str, ...]:
+        return tuple(tool.definition for tool in self.toolbox.tools.values())
+
+    def is_for_caller(self, calls: tuple[ToolCall, ...]) -> bool:
+        """Calls to tools that are only definitions go back to the caller."""
+        return not any(tool.is_runnable for tool in self.toolbox.tools.values()) or any(
+            (tool := self.toolbox.tools.get(call.name)) and not tool.is_runnable for call in calls
+        )
+
+    def run(self, window: WindowManager, call: ToolCall) -> str:
+        if mistake := self.toolbox.mistake(call):
+            return mistake
+        # The caller's own functions need no permission. A server's tools do.
+        if self.toolbox.tools[call.name].server and call.name not in window.chat.options.allow:
+            if not self.approve:
+                window.notify(events.Info(f"{call.name} was not run. --allow {call.name} lets it."))
+            if not (self.approve and self.approve(call.name, json.loads(call.text))):
+                return _REFUSED
+        return self.toolbox.run(call)
+
+
+def result_message(
+    window: WindowManager, index: Index, asked: Exchange, call: ToolCall, text: str
+) -> Message:
+    """A result that would crowd the window becomes a document, and its best passages are shown."""
+    room = sources.spare_room(window, asked.asking(asked.question)) // 2
+    if admission.estimate(window.slot, text) <= room:
+        return Message("tool", (ToolResult(call.id, call.name, text),))
+    document = Document(f"result of {call.name}", text)
+    passages = sources.consult(window, index, Message.user(asked.question.text, document), room)
+    window.notify(events.Recalled.of(passages))
+    note = ToolResult(call.id, call.name, "The result is long, so only parts of it follow.")
+    return Message("tool", (document, note, *passages))
