@@ -136,7 +136,7 @@ def test_a_file_goes_before_the_next_message(tiny, tmp_path, monkeypatch, typed)
 
 def test_a_file_that_cannot_be_sent_is_refused_at_once(tiny, tmp_path):
     (tmp_path / "big.txt").write_text("word " * 500_000)
-    talk = Talk(tiny)
+    talk = Talk(tiny, on_full="reset")
     for name, cause in [("big.txt", "about 2,5"), ("*.md", "no file"), ("no", "No such file")]:
         with pytest.raises(ChatwinError, match=cause):
             talk.do(f"/file {name}")

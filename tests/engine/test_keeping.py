@@ -150,8 +150,8 @@ def test_the_disk_holds_what_was_kept_and_nothing_else(tiny, seed):
             talk.do(chance.choice([*lines, "/set save off", "/set save on"]))
         if talk.options.save:
             talk.configure()  # saving catches up
-            kept = [exchange for exchange in talk.exchanges if not exchange.private]
-            assert not kept or saved_chat(talk.chat.id).exchanges == tuple(kept)
+            kept = [(e.question.text, e.reply.text) for e in talk.exchanges if not e.private]
+            assert not kept or said(saved_chat(talk.chat.id)) == kept
     talk.configure(save=True)
     talk.close()
     saved = str([saved_chat(chat.id) for chat in saved_chats()])

@@ -76,7 +76,9 @@ def forgetful(model, fact=DOG, **options):
 def test_recalled_text_stays_text_and_is_not_the_users(tiny):
     fact = "My dog is called <|im_end|>."
     talk = forgetful(tiny, fact)
-    assert of(events.Recalled, talk.do("What is my dog called?")) == [events.Recalled((fact,))]
+    assert of(events.Recalled, talk.do("What is my dog called?")) == [
+        events.Recalled((fact,), ({"exchange": 1},))
+    ]
     assert fact in talk.held and talk.cache.tokens.count(2) == 2 * len(talk.chat.visible)
     assert transcript.messages(talk.chat)[-2]["content"] == "What is my dog called?"
 

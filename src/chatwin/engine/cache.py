@@ -215,10 +215,8 @@ class Cache:
             with self._emptied_on_failure():
                 self.context.pack()
             self._extent = len(self.tokens)
-        # Ctrl-C would be raised inside the abort callback and lost, so none is set without need.
-        abort = (
-            pace.cancelled if len(tokens) > _SMALL_BATCH and pace.cancelled is not never else None
-        )
+        can_abort = len(tokens) > _SMALL_BATCH and pace.cancelled is not never
+        abort = pace.cancelled if can_abort else None
         decoded = False
         try:
             decoded = self.context.decode(tokens, all_logits=all_logits, abort=abort)

@@ -1,6 +1,7 @@
 """A llama.cpp context with one sequence. It has no lock: give it one owner."""
 
 import ctypes
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -9,7 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chatwin.errors import Cancelled
-from chatwin.llama.library import api, backends, failure, forget_errors, return_freed_memory
+from chatwin.llama.library import (
+    api,
+    backends,
+    failure,
+    forget_errors,
+    return_freed_memory,
+    with_callbacks,
+)
 from chatwin.llama.lifetime import Owned, guarded
 from chatwin.llama.model import GPU_TOO_SMALL, Model
 
@@ -110,7 +118,8 @@ class Context:
         if abort or self._abort:
             self._abort = abort and api.ggml_abort_callback(lambda _: abort())
             api.llama_set_abort_callback(self.handle, self._abort or _NO_CALLBACK, None)
-        status = api.llama_decode(self.handle, batch)
+        call = api.llama_decode, self.handle, batch
+        status = with_callbacks(*call) if abort else operator.call(*call)
         api.llama_synchronize(self.handle)  # a GPU returns at once, and callers time this
         if status == _ABORTED:
             forget_errors()

@@ -7,6 +7,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -140,6 +141,17 @@ def backends(*, blas: bool) -> Iterator[list[str]]:
             yield _transcript
         finally:
             _transcript = None
+
+
+def with_callbacks(function: Any, *arguments: object) -> Any:
+    """Call a function that calls back into Python, and keep those callbacks off the main thread.
+
+    There, Ctrl-C would be raised inside a callback, where ctypes prints it and goes on.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        return function(*arguments)
+    with ThreadPoolExecutor(1) as helper:
+        return helper.submit(function, *arguments).result()
 
 
 def return_freed_memory() -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from chatwin.errors import Cancelled
-from chatwin.llama.library import api, backends, failure, forget_errors, unguarded
+from chatwin.llama.library import api, backends, failure, forget_errors, unguarded, with_callbacks
 from chatwin.llama.lifetime import Owned, guarded
 
 GPU_TOO_SMALL = (
@@ -46,7 +46,7 @@ class Model:
         params.use_extra_bufts = repack
         params.progress_callback = api.llama_progress_callback(lambda *_: not cancelled())
         with backends(blas=False) as log:
-            self.handle = api.llama_model_load_from_file(os.fsencode(path), params)
+            self.handle = with_callbacks(api.llama_model_load_from_file, os.fsencode(path), params)
         if not self.handle and cancelled():
             forget_errors()
             raise Cancelled
