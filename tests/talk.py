@@ -45,9 +45,9 @@ class Talk(Session):
         self.prefill()
         return self.events[mark:]
 
-    def prefill(self):
+    def prefill(self, **more):
         self._has_replied = True  # so that tests can count the tokens that this prefills too
-        super().prefill()
+        super().prefill(**more)
 
     def type(self, text):
         for _ in self.prefill_typed(text, lambda text: True):

@@ -5,7 +5,8 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -63,16 +64,25 @@ def timed(action: Callable[..., object], *arguments: object) -> float:
 
 
 def take_turns(
-    contenders: Mapping[str, Contender], messages: Iterable[str], *, fresh: bool = False
+    contenders: Mapping[str, Contender],
+    messages: Iterable[str],
+    *,
+    fresh: bool = False,
+    burst: int = 1,
 ) -> dict[str, list[Timing]]:
-    """A round for each message, with a different contender going first in each."""
+    """A round for each `burst` of messages, with a different contender going first in each.
+
+    Work that a contender has put off until it is idle counts towards the last of its turns.
+    """
     timings: dict[str, list[Timing]] = {name: [] for name in contenders}
-    order = list(contenders)
-    for message in messages:
+    order, remaining = list(contenders), iter(messages)
+    while some := list(islice(remaining, burst)):
         for name in order:
             if fresh:
                 contenders[name].clear()
-            timings[name].append(contenders[name].ask(message))
+            *earlier, last = map(contenders[name].ask, some)
+            put_off = timed(getattr(contenders[name], "finish_work", lambda: None))
+            timings[name] += [*earlier, replace(last, total=last.total + put_off)]
         order.append(order.pop(0))
         print(".", end="", file=sys.stderr, flush=True)
     return timings

@@ -67,6 +67,9 @@ class Json:
     def enter(self, line: str) -> None:
         self.client.ask(**{"command" if line.startswith("/") else "user": line})
 
+    def finish_work(self) -> None:
+        self.client.ask(command="/context")  # which first prefills all that is left
+
     def give(self, message: str, reply: str) -> None:
         self.client.ask(user=message, assistant=reply)
 

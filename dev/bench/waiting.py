@@ -43,7 +43,7 @@ def turns(rules: Rules) -> None:
             server.history += history
         with closing(ours.Json(*reopened)) as sent:
             take_turns({_SENT: sent, **others}, ["Go on."])  # the servers prefill the window
-            timings = take_turns({_SENT: sent, **others}, messages)
+            timings = take_turns({_SENT: sent, **others}, messages, burst=5)
         with closing(ours.InTerminal(*reopened)) as typed:
             typings = take_turns({_TYPED: typed, **others}, short[: 3 * rules.scale])
         new_tokens = [_new_tokens(server, message) for message in messages]

@@ -190,7 +190,9 @@ def test_only_a_model_with_a_token_for_it_opens_its_own_reasoning(tiny, tmp_path
 def test_a_prefix_follows_the_reasoning(tiny, script):
     talk = Talk(tiny, max_tokens=40, template=template_folder() / "Qwen3.5-4B.jinja")
     script(talk, "So.</think>No")
-    generation = Generation(talk.window, Exchange.of("Well?"), 0, time.perf_counter(), "Yes: ")
+    generation = Generation(
+        talk.window, Exchange.of("Well?"), talk.options, 0, time.perf_counter(), "Yes: "
+    )
     assert streamed(list(generation.events())).startswith("Yes: No")
     assert generation.exchange.reply.reasoning == "So."
 

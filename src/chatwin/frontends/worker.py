@@ -4,7 +4,7 @@ The main thread stays free for keys and signals, which a decode would hold up.
 """
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -22,7 +22,8 @@ from chatwin.frontends.signals import on_ctrl_c
 if TYPE_CHECKING:
     from chatwin import Session
 
-_POLL_SECONDS = 0.1
+_POLL_SECONDS, _AT_ONCE = 0.1, 0.02
+_WORTH_A_BATCH = 16  # tokens
 _Item = Request | str | None  # a request, the text that is being typed, or the order to stop
 
 
@@ -45,7 +46,7 @@ class Worker:
         prefills: bool = False,
         can_ask: bool = False,
     ) -> None:
-        """With `prefills`, each request ends by prefilling the window, so `Status` means idle.
+        """With `prefills`, each request ends by prefilling the window.
 
         `can_ask` says that there is a person to ask whether a tool may run.
         """
@@ -74,7 +75,12 @@ class Worker:
         self.submit(partial(requests.send, text=text), text.startswith)
 
     def command(self, line: str) -> None:
-        self.submit(partial(commands.run, line=line))
+        def run(session: "Session") -> Iterable[Event]:
+            if self._prefills and commands.named(line.strip()) is commands.named("/context"):
+                session.prefill()  # its text is that of the cache
+            return commands.run(session, line)
+
+        self.submit(run)
 
     def refuse(self, error: ChatwinError) -> None:
         """Report bad input in its turn, like any other failed request."""
@@ -178,10 +184,20 @@ class Worker:
                 continue
             if not self._carry_out(session, item):
                 return
-            if self._prefills and not self._is_cancelled:
-                self._carry_out(session, chatwin.Session.prefill)
+            if not self._prefills or self._is_cancelled:
+                self._emit(session.status())
+                item = self._inbox.get()
+                continue
+            # The few tokens that close a reply cost a whole pass over the weights. If the next
+            # message follows at once, they share a batch with it instead.
+            self._carry_out(session, lambda session: session.prefill(at_least=_WORTH_A_BATCH))
             self._emit(session.status())
-            item = self._inbox.get()
+            try:
+                item = self._inbox.get(timeout=_AT_ONCE)
+            except Empty:
+                with suppress(ChatwinError):
+                    session.prefill()
+                item = self._inbox.get()
 
     def _carry_out(self, session: "Session", request: Request) -> bool:
         """False if it ends the chat."""

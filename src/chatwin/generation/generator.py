@@ -26,7 +26,13 @@ from chatwin.window.manager import WindowManager
 
 class Generation:
     def __init__(
-        self, window: WindowManager, asked: Exchange, options: Options, attempt: int, began: float, prefix: str = ""
+        self,
+        window: WindowManager,
+        asked: Exchange,
+        options: Options,
+        attempt: int,
+        began: float,
+        prefix: str = "",
     ) -> None:
         """`attempt` counts retries, each of which must differ from those before.
 

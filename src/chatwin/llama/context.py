@@ -1,10 +1,10 @@
 """A llama.cpp context with one sequence. It has no lock: give it one owner."""
 
 import ctypes
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -118,8 +118,8 @@ class Context:
         if abort or self._abort:
             self._abort = abort and api.ggml_abort_callback(lambda _: abort())
             api.llama_set_abort_callback(self.handle, self._abort or _NO_CALLBACK, None)
-        call = api.llama_decode, self.handle, batch
-        status = with_callbacks(*call) if abort else operator.call(*call)
+        decode = partial(api.llama_decode, self.handle, batch)
+        status = with_callbacks(decode) if abort else decode()
         api.llama_synchronize(self.handle)  # a GPU returns at once, and callers time this
         if status == _ABORTED:
             forget_errors()

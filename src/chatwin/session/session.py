@@ -335,12 +335,17 @@ class Session:
 
     # Working ahead
 
-    def prefill(self) -> None:
-        """Prefill the window now, so that the next message waits for nothing but itself."""
+    def prefill(self, *, at_least: int = 0) -> None:
+        """Prefill the window now, so that the next message waits for nothing but itself.
+
+        If fewer than `at_least` tokens are missing, they are left for later.
+        """
         window = self._idle
         prompter = window.prompter
         render = prompter.opening if self.options.read_ahead else prompter.history
-        if not window.prefill(render(window.chat.window)):
+        if window.cache.missing(target := render(window.chat.window)) < at_least:
+            return
+        if not window.prefill(target):
             raise Cancelled
         if self._needs_index:
             self._index.catch_up(window.chat, self.attached)
