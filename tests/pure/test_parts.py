@@ -51,6 +51,12 @@ def test_a_log_is_folded_to_what_is_unusual_in_it():
     assert kept[1].endswith("[2,990 lines like this]")
 
 
+def test_common_lines_are_kept_for_their_new_words_and_not_for_each_combination():
+    log = [f"{who} ran job 7 {how}" for who in "abcde" for how in ("well", "badly")] * 30
+    kept = logs.folded("\n".join(log), never)
+    assert list(kept) == [1, 2, 3, 5, 7, 9, 300]
+
+
 def test_a_text_that_seldom_repeats_is_not_folded():
     prose = [f"{'word ' * n}ends the line." for n in range(60)]
     assert logs.folded("\n".join(prose + access_log(100)), never) is None
