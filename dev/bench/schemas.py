@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -50,22 +49,26 @@ _CASES = {
 class _Server(LlamaServer):
     schema: dict[str, Any]
 
+    def messages(self, message: str) -> list[dict[str, str]]:
+        """llama-server does not show the model the schema, so do that as chatwin does."""
+        told = f"Answer with JSON on one line that fits this schema:\n{json.dumps(self.schema)}"
+        return super().messages(f"{message}\n\n{told}")
+
     def post(self, path: str, body: Any) -> Iterator[dict[str, Any]]:
         wanted = {"type": "json_schema", "json_schema": {"schema": self.schema}}
         return super().post(path, body | {"response_format": wanted})
 
 
 def records(rules: Rules) -> None:
-    """Greedy. llama-server does not tell the model the schema, so its system prompt does."""
+    """Greedy, so that the contenders give much the same answers."""
     makers = {_OURS: partial(ours.Json, rules), SERVER: partial(_Server, rules)}
     makers[f"{SERVER} -fa off"] = partial(_Server, rules, "-fa", "off")
     with running(makers) as contenders:
         for case, (schema, messages, target) in _CASES.items():
-            told = f"Answer with JSON on one line that fits this schema:\n{json.dumps(schema)}"
             contenders[_OURS].enter(f"/set schema {json.dumps(schema)}")
             for server in contenders.values():
                 if isinstance(server, _Server):
-                    server.schema, server.rules = schema, replace(rules, system_prompt=told)
+                    server.schema = schema
             timings = take_turns(contenders, messages * rules.scale, fresh=True)
             rows = [("", "tokens a second", "tokens an answer", "seconds an answer")]
             for name, replies in timings.items():

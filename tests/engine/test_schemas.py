@@ -24,14 +24,11 @@ def streamed(found):
     return "".join(event.text for event in of(events.Text, found))
 
 
-def finish(talk, line):
-    """The events of a reply, which is a failure if it is cut short."""
-    mark = len(talk.events)
-    try:
-        talk.do(line)
-    except ChatwinError:
-        assert of(events.Reply, talk.events[mark:])
-    return talk.events[mark:]
+@pytest.fixture(scope="module")
+def marked(tmp_path_factory):
+    """A tiny model with tokens that open reasoning and a call."""
+    with mock.patch.object(models, "_MARKERS", [*models._MARKERS, "<think>", "<tool_call>"]):
+        return models.tiny(tmp_path_factory.mktemp("marked") / "marked.gguf")
 
 
 @pytest.fixture
@@ -79,7 +76,7 @@ def test_random_weights_fit_every_schema(tiny):
     for question, schema in SCHEMAS.items():
         talk.clear()
         talk.configure(schema=schema)
-        if (reply := reply_in(found := finish(talk, question))).stop == "end":
+        if (reply := reply_in(found := talk.do(question))).stop == "end":
             validate(reply.text, schema)
             finished += 1
         assert streamed(found) == reply.text
@@ -125,10 +122,10 @@ def test_forced_tokens_share_a_decode(tiny_of, kind):
 def test_an_answer_slides_and_is_continued_without_breaking(tiny_of, kind, most):
     schema = array(PERSON, 8, 8)
     talk = Talk(tiny_of(kind), ctx=512, max_tokens=most, schema=schema)
-    reply = reply_in(finish(talk, "People?"))
+    reply = reply_in(talk.do("People?"))
     while reply.stop == "max_tokens":
         assert reply.reply_tokens == most
-        reply = reply_in(finish(talk, "/continue"))
+        reply = reply_in(talk.do("/continue"))
     validate(reply.text, schema)
     assert talk.last.cut
 
@@ -172,19 +169,38 @@ def test_a_token_that_runs_from_the_reasoning_into_the_answer_is_cut(smol, scrip
     assert talk.send("Who?").text == "null" and talk.last.reply.reasoning == "So."
 
 
-def test_only_a_model_with_a_token_for_it_opens_its_own_reasoning(tiny, tmp_path, script):
+def test_only_a_model_with_a_token_for_it_opens_its_own_reasoning(tiny, marked, script):
     talk = Talk(tiny, ctx=1024, max_tokens=200, schema=PERSON, speculate=False)
     script(talk, "<think>So.</think>")
     validate(talk.send("Who?").text, PERSON)
     assert not talk.last.reply.reasoning
 
-    markers = [*models._MARKERS, "<think>"]
-    with mock.patch.object(models, "_MARKERS", markers):
-        thinker = models.tiny(tmp_path / "thinker.gguf")
-    talk = Talk(thinker, ctx=1024, max_tokens=200, schema=PERSON, speculate=False)
+    talk = Talk(marked, ctx=1024, max_tokens=200, schema=PERSON, speculate=False)
     script(talk, "<think>So.</think>")
     validate(talk.send("Who?").text, PERSON)
     assert talk.last.reply.reasoning == "So."
+
+
+def square(n: int) -> int:
+    """Square a number."""
+    return n * n
+
+
+@pytest.mark.parametrize("thought", ["", "<think>So.</think>"])
+def test_a_tool_call_may_come_in_place_of_the_answer(marked, script, thought):
+    options = {"template": template_folder() / "Qwen-Qwen3-0.6B.jinja", "speculate": False}
+    talk = Talk(marked, ctx=2048, max_tokens=200, schema=PERSON, tools=[square], **options)
+    call = '<tool_call>{"name":"square","arguments":{"n":6}}</tool_call>'
+    script(talk, thought + call, talk.slot.engine.model.eos, "It is 36")
+    found = talk.do("Who?")
+    assert [result.text for result in of(events.ToolResult, found)] == ["36"]
+    validate(reply_in(found).text, PERSON)
+
+
+def test_tools_are_refused_under_a_schema_if_a_call_is_bare_json(tiny):
+    template = template_folder() / "meta-llama-Llama-3.1-8B-Instruct.jinja"
+    with pytest.raises(ChatwinError, match="cannot use tools under a schema"):
+        Talk(tiny, ctx=4096, schema=PERSON, tools=[square], template=template).send("Who?")
 
 
 def test_a_prefix_follows_the_reasoning(tiny, script):

@@ -1,3 +1,6 @@
+from itertools import count
+
+from chatwin.llama.sampler import Sampler
 from tests.schemas import PERSON, SCHEMAS, validate
 from tests.talk import Talk, reply_in
 
@@ -16,9 +19,11 @@ def test_200_sampled_answers_fit_their_schemas(smol):
     assert finished > 150
 
 
-def test_smollm3_reasons_and_then_fits_the_schema(smollm3):
-    talk = Talk(smollm3, ctx=1024, max_tokens=500, threads=2, schema=PERSON, think="on")
-    reply = talk.send("Ada is 36, and a member. Think for one sentence, then give her record.")
-    print(talk.last.reply.reasoning, reply.text, sep="\n")
+def test_smollm3_opens_its_own_reasoning_and_then_fits_the_schema(smollm3, monkeypatch):
+    talk = Talk(smollm3, ctx=1024, max_tokens=80, threads=2, schema=PERSON, speculate=False)
+    (closer,) = talk.prompter.tokenizer.encode("</think>", after=-1)
+    steps, sample = count(), Sampler.sample  # left alone, it reasons for minutes
+    monkeypatch.setattr(Sampler, "sample", lambda *a: closer if next(steps) == 20 else sample(*a))
+    reply = talk.send("Ada is 36, and a member.")
     validate(reply.text, PERSON)
     assert talk.last.reply.reasoning and "36" in reply.text

@@ -64,9 +64,7 @@ class Generation:
         self._speculates = self._options.speculate and window.cache.rewinds_freely
 
         schema, answer = self._options.schema, asked.reply.text
-        self._guide = Guide(
-            self._model, prompter.tokenizer, splitter, schema=schema, prefix=prefix, answer=answer
-        )
+        self._guide = Guide(window, splitter, schema, prefix, answer)
         self._stops = Stops(() if schema else self._options.stop, answer)  # they would break JSON
         self._json_loops = LoopDetector()
         self._json_loops.add("```\n")  # JSON repeats by nature, as code does

@@ -1,17 +1,18 @@
 """Steers a reply into an answer of a given form, and leaves the reasoning before it free.
 
-The model chooses only whether to reason, with its first token, and when to stop. The tags and the
-white space around the reasoning are forced, so that no free text can come before the answer.
+The model chooses whether to reason and for how long, and then whether to call a tool instead of
+answering. The tags and the white space around the reasoning are forced, so that no free text can
+come before the answer.
 """
 
 from copy import copy
 from typing import TYPE_CHECKING
 
-from chatwin.llama.model import Model
+from chatwin.errors import UsageError
 from chatwin.llama.sampler import Sampler
 from chatwin.prompt.dialects import THINK
 from chatwin.prompt.reasoning import Part, Splitter
-from chatwin.prompt.tokenizer import Tokenizer
+from chatwin.window.manager import WindowManager
 
 if TYPE_CHECKING:
     from chatwin.generation.constraint import Constraint
@@ -20,10 +21,8 @@ if TYPE_CHECKING:
 class Guide:
     def __init__(
         self,
-        model: Model,
-        tokenizer: Tokenizer,
+        window: WindowManager,
         splitter: Splitter,
-        *,
         schema: str | None,
         prefix: str,
         answer: str,
@@ -32,36 +31,36 @@ class Guide:
 
         `splitter` is the reply's, and is only read. `answer` is what is being continued.
         """
-        self._ends_turn, self._tokenizer, self._splitter = model.ends_turn, tokenizer, splitter
-        self._prefix = prefix
+        model, self._tokenizer = window.slot.engine.model, window.prompter.tokenizer
+        self._ends_turn, self._splitter, self._prefix = model.ends_turn, splitter, prefix
+        self._queue: list[int] = []
+        self._has_led = bool(answer) or not (schema or prefix)
+        self._is_reasoning = splitter.part is Part.THINKING
         self._constraint: Constraint | None = None
+        self._call: int | None = None  # opens a tool call, while one may still replace the answer
         if schema and not prefix:
             from chatwin.generation import constraint
 
             self._constraint = constraint.Constraint(schema, model, answer)
-        self._queue: list[int] = []
-        self._has_led = bool(answer) or not (schema or prefix)
-        self._is_reasoning = splitter.part is Part.THINKING
+            if window.chat.window.tools and window.prompter.calls_tools and not answer:
+                self._call = self._call_marker(window.prompter.call_opening())
 
     @property
     def constraint(self) -> "Constraint | None":
         """The constraint, if it applies to the next token."""
-        return self._constraint if self._has_led and not self._queue else None
+        is_due = self._has_led and not self._queue and self._call is None
+        return self._constraint if is_due else None
 
     def sample(self, sampler: Sampler, row: int = -1) -> int:
         if self._queue:
             return self._queue[0]
-        if self._constraint and self._has_led:
-            return sampler.sample(row, self._constraint.allowed())
+        if self.constraint:
+            return sampler.sample(row, self.constraint.allowed())
         token = sampler.sample(row)
-        if self._has_led:
-            return token
-        if self._is_reasoning:
-            self._steer_reasoning(token)
-        elif (opener := self._opener())[:1] == [token]:
-            self._queue = opener
-        else:
-            self._lead_in(self._splitter.to_answer(reasoned=False))
+        if not self._has_led:
+            self._steer(token)
+        if self._has_led and not self._queue and self._call is not None:
+            self._constraint, self._call = None if token == self._call else self._constraint, None
         is_overruled = self._queue or (self.constraint and not self.constraint.allowed()[token])
         return self.sample(sampler, row) if is_overruled else token
 
@@ -79,6 +78,24 @@ class Guide:
             dialect = self._splitter.dialect
             rest = dialect.ending.partition(dialect.closer.strip())[2]
             self._lead_in(rest.removeprefix(self._splitter.held))
+
+    def _steer(self, token: int) -> None:
+        """Queue what must come in place of a token that was sampled before the answer."""
+        if self._is_reasoning:
+            self._steer_reasoning(token)
+        elif (opener := self._opener())[:1] == [token]:
+            self._queue = opener
+        else:
+            self._lead_in(self._splitter.to_answer(reasoned=False))
+
+    def _call_marker(self, opening: str) -> int:
+        token = self._encode(opening)[0]
+        if self._splitter.dialect.header or not self._tokenizer.is_marker(token):
+            raise UsageError(
+                "This model cannot use tools under a schema, since its calls begin as answers do. "
+                "Leave out one of the two."
+            )
+        return token
 
     def _opener(self) -> list[int]:
         """The tokens with which this model would open its reasoning, if it may."""
@@ -106,6 +123,8 @@ class Guide:
         )
 
     def _lead_in(self, text: str) -> None:
+        if self._prefix:  # a tool call has no header
+            text = text.removesuffix(self._splitter.dialect.header)
         self._queue, self._has_led = self._encode(text + self._prefix), True
 
     def _encode(self, text: str) -> list[int]:
