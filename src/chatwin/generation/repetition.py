@@ -42,7 +42,7 @@ class LoopDetector:
         for line in ended:
             self._in_code ^= line.lstrip().startswith(_FENCES)
             self._judge(_LIST_NUMBER.sub("", line[-_SPAN:]).strip())
-        if len(rest) >= _SPAN:
+        if text and len(rest) >= _SPAN:  # a tool call that is held back adds no text
             self._judge(self._line, is_whole=False)
         return self._loops()
 

@@ -140,7 +140,7 @@ class Turn:
     def _require_answer(self, reply: events.Reply) -> None:
         if reply.stop == "interrupted" or reply.calls:
             return
-        if not reply.text.strip():
+        if not reply.text.strip() or reply.stop == "max_steps":
             raise NoAnswer(f"There is no answer: {_WHY_NO_ANSWER[reply.stop]}")
         if self.options.schema and reply.stop != "end":
             raise NoAnswer(f"The JSON is not complete: {_WHY_NO_ANSWER[reply.stop]}")
