@@ -224,7 +224,8 @@ def order(size: Literal["S", "L"], counts: list[Annotated[int, Field(gt=0)]] | N
         ("order", '{"size": NaN}', "NaN is not a number"),
         ("order", "[" * 100_000, "not valid JSON"),
         ("order", "[]", "must be a JSON object"),
-        ("order", "", "'size' is a required property"),
+        ("order", "", "not valid JSON"),
+        ("order", "{}", "'size' is a required property"),
         (
             "order",
             '{"size": "M", "counts": [1, 0]}',
@@ -272,7 +273,7 @@ def test_a_broken_schema_is_not_the_models_mistake(broken):
 
 def test_definitions_alone_import_nothing_heavy():
     program = (
-        "import sys; from chatwin.tools.toolbox import Toolbox\n"
+        "import sys, chatwin.tools.config; from chatwin.tools.toolbox import Toolbox\n"
         "Toolbox([{'name': 'f'}]).tools['f'].definition; Toolbox().close()\n"
         "print(*{'mcp', 'pydantic', 'jsonschema', 'asyncio', 'json5'} & sys.modules.keys())"
     )

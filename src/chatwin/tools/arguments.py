@@ -18,7 +18,7 @@ _LONGEST_PROBLEM = 240  # characters; a validator quotes the whole of a wrong va
 
 def parse(tool: Tool, text: str) -> Json:
     try:
-        arguments = json.loads(text.strip() or "{}", parse_constant=_refuse)
+        arguments = json.loads(text, parse_constant=_refuse)
     except (ValueError, RecursionError) as error:
         raise misfit(tool.name, [((), f"they are not valid JSON ({error})")]) from error
     if not isinstance(arguments, dict):

@@ -13,8 +13,6 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-import json5
-
 from chatwin import files, paths
 from chatwin.errors import UsageError
 from chatwin.text import printable
@@ -26,6 +24,8 @@ _TYPES = {"stdio": "stdio", "http": "http", "streamablehttp": "http", "sse": "ss
 
 def read(path: str | Path) -> dict[str, Json]:
     """The settings of each server that is not disabled, by its name."""
+    import json5
+
     path = paths.expand(str(path))
     try:
         document = json5.loads(files.read(path).text)  # VS Code allows comments
