@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from chatwin.chat.messages import File, Role
+from chatwin.chat.chat import Chat
+from chatwin.chat.messages import Document, File, Role
 
 _SENTENCE_END = r"""(?:[.!?]["'”’)]?(?=\s)|[。！？])"""
 # The strongest first. A line of code or of a log is whole, unlike one of wrapped prose.
@@ -33,6 +34,26 @@ class Source:
     role: Role
     file: File | None = None
 
+    @property
+    def name(self) -> str:
+        return self.file.name if self.file else ""
+
+    def is_searched(self, chat: Chat) -> bool:
+        return self.is_hidden(chat) and (chat.options.recall or isinstance(self.file, Document))
+
+    def is_hidden(self, chat: Chat, offset: int = 0) -> bool:
+        """Whether its text at that offset is out of the model's sight."""
+        if isinstance(self.file, Document):
+            return True
+        if self.exchange >= len(chat.exchanges):
+            return False
+        exchange = chat.exchanges[self.exchange]
+        return (
+            (self.exchange < chat.start and self.exchange not in chat.pins)
+            or 0 < self.message <= exchange.dropped
+            or (self.message > len(exchange.steps) and offset < exchange.cut)
+        )
+
 
 class Chunk(NamedTuple):
     source: Source
@@ -48,7 +69,14 @@ class Chunk(NamedTuple):
     @property
     def labelled(self) -> str:
         """With its file's name, by which a question may ask for it."""
-        return f"{self.source.file.name}\n{self.text}" if self.source.file else self.text
+        return f"{self.source.name}\n{self.text}"
+
+    @property
+    def last_line(self) -> int:
+        return self.line + self.source.text.count("\n", self.start, self.end)
+
+    def is_hidden(self, chat: Chat) -> bool:
+        return self.source.is_hidden(chat, self.start)
 
 
 def split(source: Source, size: int) -> Iterator[Chunk]:

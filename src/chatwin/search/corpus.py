@@ -4,6 +4,7 @@ Keywords are cheap to index, and embedding is several hundred times slower. So a
 all the keywords, and makes do with the vectors that there are, and those of a keyword shortlist.
 """
 
+import math
 import time
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
@@ -12,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chatwin.search import chunks
+from chatwin.search import chunks, wording
 from chatwin.search.chunks import Chunk, Source
 from chatwin.search.embedder import Embedder
 from chatwin.search.keywords import Keywords
@@ -22,14 +23,12 @@ from chatwin.sequences import common_length
 _CHUNKS_PER_STEP = 200
 _SECONDS_PER_STEP = 0.01
 _CANDIDATES = 100  # from each of the two rankings
-KEYWORD_WEIGHT = 0.7
+_KEYWORD_WEIGHT = 0.6  # against a cosine similarity's 1
 
 
 class Hit(NamedTuple):
     number: int
     chunk: Chunk
-    keywords: float  # the share of the query's that it holds
-    meaning: float  # its cosine similarity to the query, above the usual one
     score: float
 
 
@@ -86,25 +85,23 @@ class Corpus:
             lengths = np.diff([*self._starts, len(self.chunks)])
             among = np.repeat(np.array([*map(wanted, self.sources)], bool), lengths)
         keywords = self._keywords.scores(query) * among
-        numbers, meaning = best(keywords, _CANDIDATES), np.zeros_like(keywords)
+        numbers = best(keywords, _CANDIDATES)
+        scores = keywords
         if embedder:
             (vector,) = embedder.embed([query])
             self._embed(embedder, numbers[:shortlist])
             numbers = np.union1d(numbers, self._vectors.nearest(vector, among, _CANDIDATES))
-            known = numbers[self._vectors.has[numbers]]
-            meaning[known] = self._vectors.similarities(vector, known)
-            meaning[known] -= self._vectors.usual_similarity(vector)
-        scores = (KEYWORD_WEIGHT if embedder else 1) * keywords[numbers] + meaning[numbers]
-        columns = (numbers, keywords[numbers], meaning[numbers], scores)
-        rows = zip(*(column.tolist() for column in columns), strict=True)
-        hits = (Hit(number, self.chunks[number], *figures) for number, *figures in rows)
-        return sorted(hits, key=lambda hit: (hit.score, hit.number), reverse=True)
+            scores = _KEYWORD_WEIGHT * keywords
+            scores[numbers] += self._vectors.scores(vector, numbers)
+        rows = zip(scores[numbers].tolist(), numbers.tolist(), strict=True)
+        return [Hit(n, self.chunks[n], score) for score, n in sorted(rows, reverse=True)]
 
-    def similarity(self, first: int, second: int) -> float | None:
-        """That of two chunks, if both have been embedded."""
-        if not self._vectors.has[[first, second]].all():
-            return None
-        return float(self._vectors.get(first) @ self._vectors.get(second))
+    def similarity(self, first: Hit, second: Hit) -> float:
+        """The cosine of their vectors, or without those the share of keywords in common."""
+        if self._vectors.has[[first.number, second.number]].all():
+            return float(self._vectors.get(first.number) @ self._vectors.get(second.number))
+        ours, theirs = (set(wording.keywords(hit.chunk.text)) for hit in (first, second))
+        return math.sqrt(len(ours & theirs) / max(len(ours), len(theirs), 1))
 
     def _new_chunks(self) -> Iterator[Chunk]:
         count = len(self.chunks)

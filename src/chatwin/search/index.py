@@ -12,7 +12,7 @@ from chatwin.chat.chat import Chat
 from chatwin.chat.messages import Document, Exchange, File, Message, Passage
 from chatwin.errors import Cancelled, never
 from chatwin.events import Notify
-from chatwin.search import embedder, relevance
+from chatwin.search import consult, embedder, recall, wording
 from chatwin.search.chunks import Source
 from chatwin.search.corpus import Corpus
 from chatwin.search.embedder import Embedder
@@ -20,7 +20,6 @@ from chatwin.search.packing import Size, pack
 from chatwin.sequences import common_length
 
 _EMBEDDED_AT_ONCE = 800  # chunks, about two seconds' worth; with more, a shortlist has to do
-_SAID_SHORTLIST, _FILES_SHORTLIST = 3, 40
 _MOST_EMBEDDED = 20_000  # chunks of files, about a minute's worth; more is not worth the battery
 
 
@@ -58,37 +57,31 @@ class Index:
 
     def recall(self, chat: Chat, message: Message, budget: int, size: Size) -> tuple[Passage, ...]:
         """What was said, has left the window, and clearly bears on the message."""
-        query = relevance.query_of(message.text)
-        if self._said not in self._in_use(chat, message.attachments) or not query.strip():
+        if self._said not in self._in_use(chat, message.attachments):
             return ()
-        hits = self._said.rank(query, self._ready(self._said), _SAID_SHORTLIST)
-        return pack(relevance.worth_recalling(hits, query, chat, self._said), query, budget, size)
+        query = wording.query_of(message.text)
+        chosen = recall.choose(self._said, chat, query, self._ready(self._said))
+        return pack(chosen, query, budget, size)
 
     def consult(self, chat: Chat, message: Message, budget: int, size: Size) -> tuple[Passage, ...]:
         """The best of the documents, and of files that have left the window, unless unrelated."""
         if self._files not in self._in_use(chat, message.attachments):
             return ()
-        has_document = bool(message.all(Document))
-        model = self._ready(self._files, wait_for_fetch=has_document)
-        query = relevance.query_of(message.text)
-        hits = self._files.rank(
-            query, model, _FILES_SHORTLIST, lambda source: relevance.is_hidden(chat, source)
-        )
-        if not has_document and not relevance.concerns_files(hits):
-            return ()
-        return pack((hit.chunk for hit in hits), query, budget, size)
+        model = self._ready(self._files, wait_for_fetch=bool(message.all(Document)))
+        chosen = consult.choose(self._files, chat, message, model)
+        return pack(chosen, wording.query_of(message.text), budget, size)
 
     def find(
         self, chat: Chat, words: str, budget: int, size: Size, pending: tuple[File, ...] = ()
     ) -> tuple[Passage, ...]:
         """The best matches in all of the chat and its files, in the window or not."""
         self._align(chat, pending)
-        query = relevance.query_of(words)
+        query = wording.query_of(words)
         hits = [
             hit
             for corpus in (self._said, self._files)
             if corpus.sources
-            for hit in corpus.rank(query, self._ready(corpus), _FILES_SHORTLIST)
+            for hit in corpus.rank(query, self._ready(corpus), consult.SHORTLIST)
         ]
         hits.sort(key=lambda hit: -hit.score)
         return pack((hit.chunk for hit in hits), query, budget, size)
@@ -99,7 +92,7 @@ class Index:
         return [
             corpus
             for corpus in (self._files, self._said)
-            if any(relevance.is_hidden(chat, source) for source in corpus.sources)
+            if any(source.is_searched(chat) for source in corpus.sources)
         ]
 
     def _align(self, chat: Chat, pending: tuple[File, ...]) -> None:

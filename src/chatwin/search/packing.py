@@ -1,6 +1,6 @@
 """From ranked chunks to the passages that fit a budget of tokens."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 
 from chatwin.chat.messages import Passage
 from chatwin.search import chunks, wording
@@ -42,10 +42,10 @@ def _shortened(chunk: Chunk, query: str, budget: int, size: Size) -> Chunk:
 
 def _place(chunk: Chunk) -> tuple[int, int, str, int]:
     source = chunk.source
-    return source.exchange, source.message, source.file.name if source.file else "", chunk.start
+    return source.exchange, source.message, source.name, chunk.start
 
 
-def _joined(ordered: list[Chunk]) -> Iterator[Chunk]:
+def _joined(ordered: list[Chunk]) -> list[Chunk]:
     joined: list[Chunk] = []
     for chunk in ordered:
         last = joined[-1] if joined else None
@@ -53,7 +53,7 @@ def _joined(ordered: list[Chunk]) -> Iterator[Chunk]:
             joined[-1] = last._replace(end=chunk.end)
         else:
             joined.append(chunk)
-    return iter(joined)
+    return joined
 
 
 def _touch(first: Chunk, second: Chunk) -> bool:
@@ -67,5 +67,4 @@ def _passage(chunk: Chunk) -> Passage:
         return Passage(text, exchange=chunk.source.exchange + 1)
     if chunk.page:
         return Passage(text, file=file.name, page=chunk.page)
-    last_line = chunk.line + text.count("\n")
-    return Passage(text, file=file.name, first_line=chunk.line, last_line=last_line)
+    return Passage(text, file=file.name, first_line=chunk.line, last_line=chunk.last_line)

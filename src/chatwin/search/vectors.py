@@ -7,6 +7,9 @@ from numpy.typing import NDArray
 
 from chatwin.search.embedder import DIMENSIONS, Vectors
 
+_SAMPLE = 64
+_FROM_PREVIOUS = 0.3  # an answer often leaves its subject to the question before it
+
 Numbers = NDArray[np.intp]
 
 
@@ -42,16 +45,24 @@ class VectorStore:
         agreeing = DIMENSIONS - np.einsum("nd->n", differing, dtype=np.int32)
         return best(agreeing * (self.has & among), count)
 
-    def similarities(self, query: Vectors, numbers: Numbers) -> Vectors:
+    def scores(self, query: Vectors, numbers: Numbers) -> Vectors:
+        """Cosine similarity above the usual one, which is high in a language the model lacks."""
+        held = np.flatnonzero(self.has)
+        sample = held[:: len(held) // _SAMPLE + 1]
+        usual = self._cosines(query, sample).sum() / (len(sample) + 4)  # of a few, most may match
+
+        def above_usual(numbers: Numbers) -> Vectors:
+            is_known = self.has[numbers] & (numbers >= 0)
+            return np.where(is_known, self._cosines(query, numbers) - usual, 0)
+
+        scores = above_usual(numbers)
+        scores += _FROM_PREVIOUS * np.maximum(above_usual(numbers - 1), 0)
+        return scores
+
+    def _cosines(self, query: Vectors, numbers: Numbers) -> Vectors:
         # Unlike @, einsum wakes no BLAS threads, which would go on spinning against llama.cpp's.
         cosines: Vectors = np.einsum("nd,d->n", self._vectors[numbers].astype(np.float32), query)
         return cosines
-
-    def usual_similarity(self, query: Vectors) -> float:
-        """That of unrelated texts. It is high where the model hardly knows the language."""
-        held = np.flatnonzero(self.has)
-        sample = held[:: len(held) // 64 + 1]
-        return float(self.similarities(query, sample).sum()) / (len(sample) + 4)
 
 
 def best(scores: NDArray[np.number], count: int) -> Numbers:

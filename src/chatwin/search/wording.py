@@ -6,10 +6,11 @@ import unicodedata
 # In a short chat these are as rare as any word, so their frequency cannot rule them out.
 _STOP_WORDS = frozenset(
     """
-    a about again am an and any are as at be been but by can could d did do does for from had has
-    have he her him his how i if in is it its kind ll m many me much my of on or our please re
-    remember remind s said say she should so t tell that the their them there these they this to
-    told type us ve was we were what when where which who why will with would you your
+    a about again am an and any are as at be been but by called can could d did do does for from go
+    had has have he her him his how i if in is it its kind ll m many me more much my name no of ok
+    okay on or our please re remember remind s said say she should so t tell thank thanks that the
+    their them there these they this to told type us ve was we were what when where which who why
+    will with would yes you your
     como cual cuando cuanto de del donde el en es la las los mi mis que quien se un una y
     什么 哪里 多少 什 么 哪 谁 吗 呢 的 了 是 我
     """.split()  # noqa: SIM905
@@ -26,6 +27,23 @@ _CHANGE = re.compile(
     r"\b(actually|no longer|any ?more|instead|changed?|moved|switched|update|correction|raised"
     r"|scratch that|rescheduled|renamed|ya no|cambi\w+|en realidad)\b|\w now\b|改|换"
 )
+_POINTS_BACK = re.compile(
+    r"^\W*(and|y)\b|\b(he|his|him|she|her|its?|they|them|their|su)\b|[他她它呢]"
+)
+_A_FILE = re.compile(
+    r"\b(document|file|pdf|text|article|paper|report|manual|log|author)o?s?\b|文[档件章]"
+)
+_PAGE = re.compile(r"(?i)\b(?:page|p\.|p[aá]gina|seite) ?(\d{1,6})\b|第\s?(\d{1,6})\s?页")
+_LINE = re.compile(r"(?i)\b(?:lines?|l[ií]nea|zeile) (\d{1,9})\b|第\s?(\d{1,9})\s?行")
+_LONGEST_QUERY = 400  # characters
+
+
+def query_of(text: str) -> str:
+    """A long message is mostly pasted text, with its question at the start or at the end."""
+    if len(text) <= _LONGEST_QUERY:
+        return text.strip()
+    ends = [*sentences(text[: _LONGEST_QUERY // 2]), *sentences(text[-_LONGEST_QUERY // 2 :])]
+    return " ".join([sentence for sentence in (ends[:1] + ends[-1:]) if asks(sentence)] or ends)
 
 
 def spaced(text: str) -> str:
@@ -63,5 +81,28 @@ def tells_of_a_change(text: str) -> bool:
     return bool(_CHANGE.search(_folded(text)))
 
 
+def is_follow_up(text: str) -> bool:
+    """A question that leaves its subject to an earlier one: "Why?", "And his father?"."""
+    return asks(text) and (len(keywords(text)) < 2 or bool(_POINTS_BACK.search(text.lower())))
+
+
+def names_a_file(text: str) -> bool:
+    return bool(_A_FILE.search(text.lower()))
+
+
+def page_named(text: str) -> int:
+    return _number(_PAGE.search(text))
+
+
+def line_named(text: str) -> int:
+    return _number(_LINE.search(text))
+
+
+def _number(found: re.Match[str] | None) -> int:
+    return int(found[1] or found[2]) if found else 0
+
+
 def _folded(text: str) -> str:
+    if text.isascii():
+        return text.lower()
     return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", text.lower()))
