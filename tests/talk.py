@@ -5,12 +5,12 @@ from contextlib import closing
 
 from chatwin import NoAnswer, Session, WindowFull, events
 from chatwin.chat.messages import Exchange, Message
-from chatwin.engine.shift import divergence
 from chatwin.frontends import commands, requests
 from chatwin.frontends.events import Full
 from chatwin.options import Options
 from chatwin.store.chats import Chats
 from dev.harness import CHATWIN
+from dev.harness.logits import divergence
 
 
 class Talk(Session):

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from chatwin.engine.shift import divergence
 from chatwin.llama.context import MAX_OUTPUTS, Context
 from chatwin.llama.model import Model
 from chatwin.models import catalog, names
+from dev.harness.logits import divergence
 
 TEXTS = [
     "The lighthouse keeper rowed ashore at dawn, carrying 12 letters and a broken lamp.",

@@ -6,11 +6,12 @@ from itertools import count
 import pytest
 
 from chatwin.engine.cache import Cache
-from chatwin.engine.shift import Probe, divergence
+from chatwin.engine.shift import Probe
 from chatwin.errors import ChatwinError
 from chatwin.llama.context import Context
 from chatwin.llama.model import Model
 from dev.harness import models
+from dev.harness.logits import divergence
 
 TEXT = [4 + n * n % 251 for n in range(300)]
 KEPT = TEXT[:10] + TEXT[200:]

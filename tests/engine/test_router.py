@@ -5,12 +5,12 @@ import pytest
 
 from chatwin.engine import memory, router, slot
 from chatwin.engine.cache import Pace
-from chatwin.engine.shift import divergence
 from chatwin.engine.tuning import costs, hardware
 from chatwin.llama import library, state
 from chatwin.llama.context import Context
 from chatwin.options import Options
 from dev.harness import models
+from dev.harness.logits import divergence
 
 TEXT = np.random.default_rng(0).integers(40, 120, 2000).tolist()
 

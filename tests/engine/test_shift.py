@@ -8,13 +8,14 @@ import pytest
 from chatwin import events, memo
 from chatwin.engine import shift
 from chatwin.engine.cache import Cache
-from chatwin.engine.shift import TOLERANCE, Probe, Shift, divergence, key_error
+from chatwin.engine.shift import TOLERANCE, Probe, Shift, key_error
 from chatwin.engine.tuning import hardware
 from chatwin.llama import kshift, state
 from chatwin.llama.context import Context
 from chatwin.llama.header import Header
 from chatwin.llama.model import Model
 from dev.harness import models
+from dev.harness.logits import divergence
 from tests.talk import Talk, of, reply_in
 
 SCALED = {"llama.rope.scaling.attn_factor": 1.19}

@@ -7,7 +7,6 @@ import pytest
 
 from chatwin import events
 from chatwin.chat.messages import Exchange
-from chatwin.engine.shift import divergence
 from chatwin.frontends.worker import Worker
 from chatwin.generation.speculation import Drafter
 from chatwin.llama.context import Context
@@ -16,6 +15,7 @@ from chatwin.llama.model import Model
 from chatwin.llama.sampler import Sampler, Sampling
 from chatwin.window import read_ahead
 from dev.harness import models
+from dev.harness.logits import divergence
 from tests.talk import Talk, of, reply_in
 
 DRAFT = "A draft of many words. " * 6

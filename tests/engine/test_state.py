@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from chatwin.engine.shift import divergence
 from chatwin.llama import state
 from chatwin.llama.context import Context
 from chatwin.llama.model import Model
+from dev.harness.logits import divergence
 
 
 def filled(path, *, flash=False, cache_type="f16", tokens=range(40, 100)):

@@ -184,11 +184,3 @@ def _quotients(scale: float) -> NDArray[np.uint16]:
     numbers = np.arange(2**16, dtype=np.uint16).view(np.float16)
     with np.errstate(all="ignore"):
         return (numbers.astype(np.float32) / scale).astype(np.float16).view(np.uint16)
-
-
-def divergence(expected: NDArray[np.float32], actual: NDArray[np.float32]) -> float:
-    """KL divergence between the distributions of two rows of logits."""
-    log_p, log_q = (
-        row - np.logaddexp.reduce(row) for row in (expected.astype(float), actual.astype(float))
-    )
-    return float(np.sum(np.exp(log_p) * (log_p - log_q), where=np.isfinite(log_p)))

@@ -10,7 +10,7 @@ from collections.abc import Generator, Iterator
 from dataclasses import replace
 from itertools import groupby
 
-from chatwin.chat.messages import Exchange, Message, Stop, ToolCall
+from chatwin.chat.messages import Exchange, Message, Stop
 from chatwin.chat.policy import reset
 from chatwin.events import Continued, Event, Reply, Text, Thinking
 from chatwin.generation.guide import Guide
@@ -98,7 +98,6 @@ class Generation:
         return Reply(
             text=self.exchange.reply.text,
             stop=self._stop,
-            calls=self.exchange.reply.all(ToolCall),
             read_tokens=cache.tokens_read,
             reply_tokens=self._generated,
             reused_tokens=self._reused,

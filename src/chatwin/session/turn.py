@@ -10,7 +10,7 @@ from chatwin import events
 from chatwin.chat.chat import Chat
 from chatwin.chat.messages import Exchange, Message, ToolCall, ToolResult
 from chatwin.chat.versions import Versions
-from chatwin.errors import NoAnswer, WindowFull
+from chatwin.errors import Cancelled, NoAnswer, WindowFull
 from chatwin.generation.generator import Generation
 from chatwin.options import Options
 from chatwin.search.index import Index
@@ -76,7 +76,10 @@ class Turn:
             if self._so_far:
                 self._keep(self._so_far)
         assert self._reply
-        reply = replace(self._reply, stop=self._so_far.stop) if self._so_far else self._reply
+        reply = self._reply
+        if done := self._so_far:
+            calls = done.reply.all(ToolCall)
+            reply = replace(reply, text=done.reply.text, stop=done.stop, calls=calls)
         ends_chat = reply.stop == "full" and window.policy.ends_chat
         if self._so_far or not ends_chat:
             yield reply
@@ -94,7 +97,10 @@ class Turn:
             if not calls or self.runner.is_for_caller(calls):
                 return
             assert self._so_far
-            yield from self._run_calls(self._so_far, calls)
+            try:
+                yield from self._run_calls(self._so_far, calls)
+            except Cancelled:  # the exchange stands, as an interrupted one
+                return
             asked = self._so_far
         self._so_far = replace(asked, stop="max_steps")
 
@@ -140,7 +146,7 @@ class Turn:
     def _require_answer(self, reply: events.Reply) -> None:
         if reply.stop == "interrupted" or reply.calls:
             return
-        if not reply.text.strip() or reply.stop == "max_steps":
+        if not reply.text.strip():
             raise NoAnswer(f"There is no answer: {_WHY_NO_ANSWER[reply.stop]}")
         if self.options.schema and reply.stop != "end":
             raise NoAnswer(f"The JSON is not complete: {_WHY_NO_ANSWER[reply.stop]}")
@@ -159,8 +165,6 @@ def _summed(earlier: events.Reply | None, step: events.Reply) -> events.Reply:
         return step
     return replace(
         earlier,
-        text=step.text,
-        calls=step.calls,
         read_tokens=earlier.read_tokens + step.read_tokens,
         reply_tokens=earlier.reply_tokens + step.reply_tokens,
         read_seconds=earlier.read_seconds + step.read_seconds,
