@@ -95,3 +95,10 @@ def test_a_line_with_the_words_of_the_request_outlasts_every_merge(tiny):
 def test_a_message_that_leaves_no_room_for_a_part_is_refused(tiny):
     with pytest.raises(ChatwinError, match="Shorten the message"):
         notes(Talk(tiny), [BOOK], "Why? " * 40)
+
+
+def test_the_schema_and_the_stop_texts_of_the_reply_leave_the_notes_alone(tiny):
+    plain = notes(Talk(tiny), [BOOK], budget=700)
+    letters = list("ABCDEFGHIJKLMNOPQRSTUVWXYZ")
+    assert notes(Talk(tiny, stop=letters), [BOOK], budget=700) == plain
+    assert notes(Talk(tiny, schema={"type": "boolean"}), [BOOK], budget=700) == plain

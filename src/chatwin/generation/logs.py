@@ -24,7 +24,7 @@ _Field = tuple[int, str]
 
 def folded(text: str, cancelled: Callable[[], bool]) -> dict[int, str] | None:
     """The lines to read, by their numbers from 1. None if the text is not that repetitive."""
-    lines = text.split("\n")
+    lines = text.removesuffix("\n").split("\n")
     shapes = defaultdict[str, list[int]](list)
     # These two give the first line on which a field has each value, and each length of value.
     values = defaultdict[_Field, dict[str, int]](dict)

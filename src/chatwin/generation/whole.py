@@ -9,7 +9,6 @@ A small model overlooks things, so the lines that plainly bear on the request ar
 
 import re
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import replace
 
 from chatwin.chat.chat import Chat
 from chatwin.chat.messages import Exchange, File
@@ -21,7 +20,15 @@ from chatwin.generation.generator import Generation
 from chatwin.generation.parts import Part
 from chatwin.window.manager import WindowManager
 
-_SYSTEM = "You read a long text part by part, and take brief, exact notes."
+_SCRATCH_OPTIONS = {
+    "system": "You read a long text part by part, and take brief, exact notes.",
+    "think": "off",
+    "temp": 0,
+    "save": False,
+    "on_full": "exit",
+    "schema": None,  # this and the stop texts are for the reply alone
+    "stop": (),
+}
 # Small models follow a request best when it comes after the text. If they are offered "None" as
 # an answer, they give it for parts that matter too.
 _NOTE = "{text}\n\nAnswer briefly, from this part alone: {request}"
@@ -72,9 +79,8 @@ class _Reader:
         self._count = window.prompter.tokenizer.count
         self._before = self._size = self._total = 0  # tokens: done, in this part, in this round
         self._activity, self.has_shortened = "", False
-        options = replace(window.chat.options, think="off", save=False, on_full="exit", temp=0)
-        chat = Chat(replace(options, system=_SYSTEM), date=window.chat.date)
-        slot = slots.load(options, window.slot, self._cancelled)  # only its prompter is new
+        chat = Chat(window.chat.options, date=window.chat.date).changing(_SCRATCH_OPTIONS)
+        slot = slots.load(chat.options, window.slot, self._cancelled)  # only its prompter is new
         self._scratch = WindowManager(chat, slot, self._on_prefill, self._cancelled)
 
         prompts = (slot.prompter.prompt(chat.window, self._asking(t, "")) for t in (_NOTE, _MERGE))
@@ -89,7 +95,7 @@ class _Reader:
     def cut(self, file: File, every_line: bool, notices: list[Info]) -> Iterator[Part]:
         lines = None if every_line else logs.folded(file.text, self._cancelled)
         if lines:
-            total = file.text.count("\n") + 1
+            total = max(lines)
             notices.append(
                 Info(
                     f"{file.name}: reading {len(lines):,} of {total:,} lines. The others repeat "
