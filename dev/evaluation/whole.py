@@ -36,19 +36,20 @@ def report(model: Path, tuning: bool) -> None:
 
 
 def scopes(data: Path, tuning: bool) -> None:
-    for name, texts, decide in _rows(data):
-        half = texts[not tuning :: 2]
-        print(f"{name}: {sum(map(decide, half))} of {len(half)}")
+    for name, texts, decide in _rows(data, tuning):
+        print(f"{name}: {sum(map(decide, texts))} of {len(texts)}")
 
 
-def _rows(data: Path) -> Iterator[tuple[str, list[str], Callable[[str], bool]]]:
-    ours = tomllib.loads(Path(__file__).with_name("requests.toml").read_text(encoding="utf-8"))
+def _rows(data: Path, tuning: bool) -> Iterator[tuple[str, list[str], Callable[[str], bool]]]:
+    written = tomllib.loads(Path(__file__).with_name("requests.toml").read_text(encoding="utf-8"))
+    ours, half = written["tuning" if tuning else "reported"], slice(0 if tuning else 1, None, 2)
     later = partial(scope.asks_about_all, in_doubt=False)
     memories = [q["question"] for c in _read(data / "locomo/chats.jsonl") for q in c["questions"]]
     others = [turn for task in _read(data / "mt-bench/question.jsonl") for turn in task["turns"]]
+    memories, others = memories[half], others[half]
     yield "Whole requests, gone through", ours["document"], scope.asks_about_all
     for language in ("en", "es", "zh"):
-        asked = [q["question"] for p in _paragraphs(data, language) for q in p["questions"]]
+        asked = [q["question"] for p in _paragraphs(data, language) for q in p["questions"]][half]
         yield f"XQuAD questions ({language}), gone through needlessly", asked, scope.asks_about_all
     yield "LoCoMo questions, gone through needlessly", memories, scope.asks_about_all
     yield "Whole requests on an earlier document, gone through", ours["earlier"], later

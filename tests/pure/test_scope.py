@@ -9,7 +9,7 @@ from chatwin.search.scope import asks_about_all, asks_about_chat
         *["", "Summarise this", "review this diff", "List every date.", "What is this about?"],
         *["Can you translate it?", "How many times is Paris named?", "What went wrong?"],
         *["¿De qué trata?", "Worum geht es?", "Résume ce document", "这篇文章讲了什么？"],
-        "Riassumi il documento",
+        *["Riassumi il documento", "Is this a good paper?", "Who are the characters?"],
     ],
 )
 def test_a_request_about_all_of_a_document(text):

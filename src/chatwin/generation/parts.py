@@ -58,7 +58,9 @@ def packed(parts: Iterable[Part], limit: int) -> Iterator[Part]:
 
 
 def joined(parts: Sequence[Part]) -> Part:
-    label = f"{parts[0].label} to {parts[-1].label}" if parts[1:] else parts[0].label
+    first = parts[0].label
+    last = parts[-1].label.removeprefix(first.rpartition(", ")[0] + ", ")  # if in the same file
+    label = f"{first} to {last}" if parts[1:] else first
     tokens = sum(part.tokens + GAP_TOKENS for part in parts) - GAP_TOKENS
     return Part(label, _GAP.join(part.text for part in parts), tokens)
 

@@ -28,7 +28,7 @@ _SUMMARY = _any_of(
 )
 _EVERY = _any_of(
     """(list|find|extract|remind|tell|name|give|show|collect|count|are|were)_(me_|out_)?(of_)?(all|every*|each)
-    anywhere are_there_any ^(what|who)_are_the_\\w+s_[?]
+    anywhere are_there_any ^(what|who)_are_the_*s(?=_[?]) (what|which)_*s_does_(it|this)
     how_(many_times|often) (are|get)_(mentioned|named|cited|covered|discussed|listed)
     (lista|enumera|extrae|dame|busca|son)*_(tod[oa]s?|cada) cuantas_veces se_mencionan
     (liste|nenne|finde|zeig|zahl|sind)*_(sie_|mir_)?(alle*|jede*) wie_oft werden_.{0,30}erwahnt
@@ -50,11 +50,11 @@ _CHAT = _any_of(
     we_(ve_|have_)?(discuss|decid|talk|agree|cover|said|plan|settl)* i_(ve_|have_)?told_you
     (nuestra|esta|la)_(conversacion|charla) hemos_(hablado|decidido|acordado) hasta_ahora
     (hablamos|decidimos|acordamos) (unser|dies|das)*_(gesprach*|unterhaltung|chat*) bisher*
-    wir_.{0,20}(besprochen|beschlossen|entschieden|gesprochen|vereinbart)
+    wir_(alles_|bisher_)?(besprochen|beschlossen|entschieden|gesprochen|vereinbart)
     (notre|cette|la)_(conversation|discussion) jusqu_ici
     (nous_avons|avons_nous|on_a)_(decide|discute|parle|dit|convenu)""",
-    """(我们|这次|这段|整个|以上|刚才)的?(对话|聊天|讨论|谈话) 我们.{0,4}(决定|讨论|聊|谈)
-    到目前为止""",
+    """(我们|这次|这段|整个|以上|刚才)的?(对话|聊天|讨论|谈话)
+    我们(到目前为止|都|已经)?(决定|讨论|聊|谈) 到目前为止""",
 )
 _ASKS = _any_of(
     """wh(at|en|ere|ich|om?|ose|y) how ^(explain|define|describe|tell_me|look_up|name)
@@ -62,6 +62,7 @@ _ASKS = _any_of(
     ^(qui|quel*|quand|ou|comment|combien|pourquoi|explique*)""",
     "[?؟] 什么 哪 谁 多少 几 吗 如何 怎 为何",
 )
+_THIS = _any_of("this these est[aeo]s? dies* ce cet* ceci", "这")
 _POLITE = _any_of(
     "(can|could|would|will)_you puedes podrias kannst_du konnen_sie (peux|pourrais)_tu pouvez_vous",
     "你能 能不能 能否",
@@ -74,13 +75,13 @@ _GENERAL = _any_of(
     bad bugs? correct errors? fail* good happen* important improve* interesting issues? look* mean*
     missing mistakes? ok odd opinion problems? mention* appear* purpose risks? safe stands? out
     think tone topics? typos? unusual went wrong changed?s? main overall conclu* caused? crash*
-    broke sense
+    broke sense know before
     al algo algun* con cual* de del dice el en es esta este esto favor ha hay haz* la las lo los
     por que se sobre son te todo trata un una va y bien errore?s? fall* mal opinas parece paso
     pasado problemas? salio
     bitte das dem den der die dies* du ein* es geht gib* haben hier im ist mir sind um und was
     alles davon daruber denkst fehler haltst passiert probleme? schief* gelaufen lief steht worum
-    ce ceci cela d des est et fais il l le les moi parle qu quel* quoi t tout tu agit ca
+    ce ceci cela d des est et fais il l le les moi parle qu qui quel* quoi t tout tu agit ca
     cloche erreurs? passe penses? problemes? tourne""",
     """这[个是篇份段些]? 那 的 了 是 有 没 吗 呢 请 你 我 们 帮 把 一下
     什么 哪[里些]? 怎么样? 里 中 都
@@ -97,7 +98,8 @@ def asks_about_all(text: str, *, in_doubt: bool = True) -> bool:
     is_survey = _has(_SUMMARY, words) or _has(_EVERY, words)
     if _has(_POLITE, words):  # "Can you translate it?" asks no question
         words = re.sub("[?吗]", "", words)
-    is_pointed = _has(_ASKS, words) and bool(topics(text))
+    # In "Is this a good paper?", the one topic only names the document.
+    is_pointed = _has(_ASKS, words) and len(topics(text)) > _has(_THIS, words)
     if in_doubt:
         return is_survey or not is_pointed
     if _brings_its_own_text(text):
