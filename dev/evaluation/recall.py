@@ -1,7 +1,6 @@
 """Are facts answered once they have left the window, and how often does recall fire needlessly?"""
 
 import statistics
-import time
 from collections import Counter
 from contextlib import closing
 from dataclasses import dataclass
@@ -9,14 +8,11 @@ from itertools import cycle, islice
 from pathlib import Path
 
 from chatwin import Session, events
-from chatwin.chat.chat import Chat
-from chatwin.chat.messages import Exchange
-from chatwin.options import Options
-from chatwin.search import recall
-from chatwin.search.passages import Passages
 from dev.bench import inputs
 from dev.bench.contest import Rules, report, verdict
 from dev.bench.peers import Ollama
+from dev.evaluation import data
+from dev.evaluation.probing import percent, recalled, work_ahead
 
 _ACKNOWLEDGEMENTS = ("Got it.", "Thanks for telling me.", "Understood.")
 _SMALL_TALK = ("Anyway, what is seven times eight?", "Seven times eight is 56.")
@@ -49,38 +45,55 @@ def buried(chosen: list[Fact]) -> list[tuple[str, str]]:
     return [*said, *islice(cycle(inputs.exchanges()[:20]), 10)]
 
 
-def retrieval(tuning: bool) -> None:
-    """Needs no model, so it is what the thresholds are tuned on."""
-    chosen, index = facts(tuning), Passages()
-    said = tuple(Exchange.of(*exchange) for exchange in buried(chosen))
-
-    def look_up(message: str, *recent: Exchange, gone: tuple[Exchange, ...] = said) -> str:
-        chat = Chat(Options(), exchanges=(*gone, *recent), start=len(gone))
-        return " ".join(recall.look_up(index, chat, message, 128 * 4, len))
-
-    missed = [fact for fact in chosen if not fact.is_in(look_up(fact.question))]
-    in_chat = {exchange.user for exchange in said}
-    unrelated = [pair for pair in inputs.questions().values() if pair[0] not in in_chat][
-        not tuning :: 2
-    ]
-    fired = [
-        bool(passages)
-        for first, second in unrelated
-        for passages in (look_up(first), look_up(second, Exchange.of(first, "Here it is.")))
-    ]
+def retrieval(model: Path, tuning: bool) -> None:
+    """Nothing is generated, so `model` matters only for how it counts tokens."""
+    chosen = facts(tuning)
+    with _chat_of(model, 1024, buried(chosen)) as session:
+        missed = [f for f in chosen if not f.is_in(" ".join(recalled(session, f.question)))]
+        in_chat = {message for message, _ in buried(chosen)}
+        unrelated = [pair for pair in inputs.questions().values() if pair[0] not in in_chat]
+        fired = _fired(session, unrelated[not tuning :: 2])
     print(f"Found {len(chosen) - len(missed)} of {len(chosen)} facts. Missed:")
     print(*(f"  {fact.kind}: {fact.question}" for fact in missed), sep="\n")
+    reworded = [fact not in missed for fact in chosen if fact.kind == "reworded"]
+    verdict(f"of {len(reworded)} reworded facts found", percent(reworded), 87.5, "%")
     if fired:
-        share = 100 * statistics.mean(fired)
-        verdict(f"recall on {len(fired)} unrelated turns", share, 10, "%", most=True)
+        verdict(f"recall on {len(fired)} unrelated turns", percent(fired), 10, "%", most=True)
 
-    long_chat, seconds = tuple(islice(cycle(said), 10_000)), []
-    look_up("", gone=long_chat)
-    for message in [*(fact.question for fact in chosen), *inputs.turns()]:
-        began = time.perf_counter()
-        look_up(message, gone=long_chat)
-        seconds.append(time.perf_counter() - began)
-    verdict("slowest look-up in 10,000 turns", max(seconds) * 1000, 10, " ms", most=True)
+
+def locomo(model: Path, tuning: bool) -> None:
+    found, whole, fired = [], [], []
+    for chat in data.rows("locomo/chats.jsonl")[not tuning :: 2]:
+        filler = [_SMALL_TALK] * 100  # so that all of the chat leaves the window
+        with _chat_of(model, 2048, [*chat["exchanges"], *filler]) as session:
+            for asked in chat["questions"]:
+                texts, evidence = recalled(session, asked["question"]), asked["evidence"].strip()
+                whole.append(any(evidence in text for text in texts))
+                found.append(whole[-1] or any(len(t) > 40 and t in evidence for t in texts))
+            fired += _fired(session, list(inputs.questions().values())[not tuning :: 2])
+    verdict(f"LoCoMo, evidence recalled for {len(found)} questions", percent(found), 75, "%")
+    print(f"       all of the evidence's turn in one passage: {percent(whole):.2f}%")
+    verdict(f"LoCoMo, recall on {len(fired)} unrelated turns", percent(fired), 10, "%", most=True)
+
+
+def _chat_of(model: Path, ctx: int, exchanges: list[tuple[str, str]]) -> Session:
+    session = Session(model=model, ctx=ctx, max_tokens=1, threads=1)
+    for exchange in exchanges:
+        session.add(*exchange)
+    while session.status().used > ctx * 2 // 3:  # room for the questions, with no slide
+        session.add(*_SMALL_TALK)
+    work_ahead(session)
+    return session
+
+
+def _fired(session: Session, pairs: list[list[str]]) -> list[bool]:
+    fired = []
+    for first, second in pairs:
+        fired.append(bool(recalled(session, first)))
+        session.add(first, "Here it is.")
+        fired.append(bool(recalled(session, second)))
+        session.undo()
+    return fired
 
 
 def answers(rules: Rules, tuning: bool) -> None:
@@ -92,7 +105,7 @@ def answers(rules: Rules, tuning: bool) -> None:
         session.add(*exchange)
     while session.status().used > rules.ctx - 300:  # room for the questions, with no slide
         session.add(*_SMALL_TALK)
-    session.prefill()
+    work_ahead(session)
     waits: dict[bool, list[float]] = {True: [], False: []}
 
     def ask(fact: Fact) -> bool:

@@ -167,6 +167,14 @@ def tiny(
     return _write(path, architecture, metadata | (extra or {}), tensors)
 
 
+def tiny_with_tokenizer_of(source: Path, path: Path) -> Path:
+    """It counts tokens as `source` does, and prefills in no time."""
+    fields = {key: value for key, value in _read(source)[0].items() if key.startswith("tokenizer.")}
+    words = len(fields["tokenizer.ggml.tokens"]) - len(_MARKERS) - 257
+    unset = dict.fromkeys(["tokenizer.ggml.scores", "tokenizer.ggml.suppress_tokens"])
+    return tiny(path, words=words, extra=unset | fields)
+
+
 def _random_weights(name: str, shape: tuple[int, ...], random: np.random.Generator) -> Any:
     # The embeddings are also the output layer. Large ones would only ever predict themselves.
     if name == "token_embd.weight":
