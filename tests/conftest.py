@@ -52,6 +52,13 @@ def tiny(tiny_of):
     return tiny_of("plain")
 
 
+@pytest.fixture
+def fetched_embedder(home):
+    from chatwin.search import embedder
+
+    assert embedder.get(print)
+
+
 def llama_source():
     folder = ROOT / ".cache" / "llama.cpp"
     assert folder.is_dir(), "`make test` unpacks llama.cpp's vocabularies and templates here"

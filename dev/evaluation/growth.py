@@ -52,7 +52,9 @@ def _first_question(model: Path, size: int) -> tuple[float, float]:
     with Session(model=model, ctx=2048, max_tokens=1, threads=1) as session:
         recalled(session, "Who is it for?", [File("warm-up.txt", " ".join(words)[:12_000] * 2)])
         before = megabytes(os.getpid())
-        lines = (f"{n} {' '.join(chance.choices(words, k=20))[:90]:<90}" for n in range(size * 10**4))
+        lines = (
+            f"{n} {' '.join(chance.choices(words, k=20))[:90]:<90}" for n in range(size * 10**4)
+        )
         file = File("large.txt", "\n".join(lines))
         seconds = timed(recalled, session, "Which answer has the weakest point?", [file])
         return seconds, megabytes(os.getpid()) - before

@@ -5,11 +5,14 @@ from chatwin.chat import transcript
 from chatwin.chat.chat import Chat
 from chatwin.chat.messages import Exchange, Message
 from chatwin.options import Options
+from chatwin.search import embedder
 from chatwin.search.index import Index
 from tests.talk import Talk, of
 
 FILLER = [f"Describe the weather on day {n} of the voyage." for n in range(8)]
 DOG = "My dog is called Biscuit."
+
+pytestmark = pytest.mark.usefixtures("fetched_embedder")
 
 
 def recalled(message, gone, visible=()):
@@ -60,8 +63,51 @@ def test_spanish_with_or_without_accents():
     assert recalled("¿Cual es mi direccion?", [fact, "Mi gato es negro."]) == (fact,)
 
 
-def test_languages_without_spaces_come_to_no_harm():
-    assert recalled("今天天气怎么样？", ["我的狗叫小白。" * 100]) == ()
+@pytest.mark.parametrize(
+    ("fact", "other", "question"),
+    [
+        ("我的狗叫小白。", "我们下周去北京出差。", "我的狗叫什么？"),
+        ("私の誕生日は三月です。", "会議は月曜日にあります。", "私の誕生日はいつですか？"),
+    ],
+)
+def test_languages_without_spaces(fact, other, question):
+    assert recalled(question, [fact, other]) == (fact,)
+    assert recalled("今天天气怎么样？", [fact, other]) == ()
+
+
+def test_other_words_for_the_same_thing():
+    fact = "We can spend 3,400 euros."
+    assert recalled("What was our budget?", [fact, DOG]) == (fact,)
+
+
+@pytest.mark.parametrize("place", ["gone", "visible"])
+def test_a_task_on_the_same_subject_corrects_nothing(place):
+    task = ["Now write a poem about a dog"]
+    said = {"gone": [DOG, *task]} if place == "gone" else {"gone": [DOG], "visible": task}
+    assert DOG in recalled("What is my dog called?", **said)
+
+
+def test_a_correction_is_found_though_the_question_matches_only_what_it_corrects():
+    old, new = "We can spend 3,400 euros.", "Actually, make that 4,000 euros."
+    assert recalled("How much can we spend?", [old, DOG, new])[-1] == new
+
+
+def test_what_may_be_a_correction_comes_last_even_from_the_window():
+    old, new = "My chess rating is 1410.", "My chess rating is 1575 after the tournament."
+    assert recalled("What is my chess rating?", [old], visible=[new]) == (old, new)
+
+
+def test_an_earlier_asking_of_the_question_does_not_hide_the_answer():
+    question = "What is my dog called?"
+    assert recalled(question, [DOG, question], visible=[question]) == (DOG,)
+
+
+def test_keywords_alone_find_a_fact_and_its_correction(monkeypatch):
+    monkeypatch.setattr(embedder, "get", lambda *_, **__: None)
+    old, new = "My flight leaves at 7:15.", "Actually, my flight now leaves at 9:40."
+    assert recalled("What is my dog called?", [DOG, old, new]) == (DOG,)
+    assert recalled("When does my flight leave?", [DOG, old, new]) == (new,)
+    assert recalled("Explain how rainbows form.", [DOG, old, new]) == ()
 
 
 def forgetful(model, fact=DOG, **options):

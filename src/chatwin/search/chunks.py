@@ -14,8 +14,9 @@ _BOUNDARIES = [
     re.compile(f".*{boundary}", re.DOTALL)
     for boundary in (
         r"\n[ \t\r]*\n",
+        r"\n(?:\t|    )[^\n]*\n(?=\w)",  # the end of an indented block
         rf"{_SENTENCE_END}[ \t\r]*\n",
-        r"\n(?=[^\sa-z])",
+        r"\n(?![a-z])",
         _SENTENCE_END,
         r"\n",
         r"[\s，；、]",
