@@ -15,7 +15,7 @@ from chatwin.llama.model import Model
 from chatwin.prompt.prompter import Prompter
 from chatwin.prompt.sandbox import Sandbox
 from dev.harness import models
-from tests.conftest import template_folder
+from tests.conftest import llama_source, template_folder
 
 QWEN, QWEN3, QWEN35 = "Qwen-Qwen2.5-7B-Instruct", "Qwen-Qwen3-0.6B", "Qwen3.5-4B"
 LLAMA, GEMMA = "meta-llama-Llama-3.2-3B-Instruct", "google-gemma-4-31B-it"
@@ -236,7 +236,8 @@ def test_the_definitions_are_counted_once_with_the_system_prompt(prompter, name)
     ours = prompter(name)
     assert ours.tokenizer.decode(ours.history(WINDOW)).count("Takes a note.") == 2
     done = stepped(call({})).answered(Message.assistant("Done."))
-    assert shown(ours, ASKED, replace(WINDOW, exchanges=(done,))).count("Takes a note.") <= 4
+    later = replace(WINDOW, exchanges=(done,))
+    assert shown(ours, Exchange.of("And then?"), later).count("Takes a note.") == 2
     assert ours.closing_size(WINDOW) <= ours.closing_size(replace(WINDOW, tools=())) + 1
 
 
@@ -354,6 +355,7 @@ def test_a_resumed_reply_may_go_on_to_a_call_unless_it_is_in_code(prompter):
         (QWEN35, "<tool_call><function=note><parameter=count>1</parameter></function></tool_call>"),
         (LLAMA, '<|python_tag|>{"type": "function", "name": "note", "parameters": {"count": 1}}'),
         (LLAMA, '{\n  "name": "note",\n  "parameters": {"count": 1}\n}'),
+        (LLAMA, '{"name": "note", "count": 1}'),
         (MISTRAL, '[TOOL_CALLS]note[ARGS]{"count": 1}'),
         (GEMMA, "<|tool_call>call:note{ count: 1 }<tool_call|>"),
         (
@@ -369,10 +371,46 @@ def test_a_call_may_differ_from_how_the_template_renders_it(prompter, name, text
 
 
 @pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (QWEN, '<tool_call>\n{"name": "note", "arguments": {}}, "count": 1}\n</tool_call>'),
+        (QWEN, "<tool_call>note(count=1)</tool_call>"),
+        (QWEN, '<tool_call>{"name": "note", "arguments": ' + "[" * 5000),
+        (QWEN35, "<tool_call>\n<function=note>\n<parameter=count>\n1\n</function>\n</tool_call>"),
+        (LLAMA, '{"name": "note", "parameters": {"count": one}}'),
+        (GEMMA, "<|tool_call>call:note{text:bare}<tool_call|>"),
+    ],
+    ids=lambda value: value[:40],
+)
+def test_a_malformed_call_is_kept_as_it_was_written(prompter, name, text):
+    message = generate(prompter(name), text)
+    assert (message.text, [(c.name, c.text) for c in message.all(ToolCall)]) == (
+        "",
+        [("note", text)],
+    )
+
+
+def test_a_malformed_call_costs_neither_of_its_neighbours(prompter):
+    ours = prompter(QWEN)
+    good, bad = written(ours, call({})), '<tool_call>\n{"name": oops}\n</tool_call>'
+    message = generate(ours, f"{good}\n{bad}\n{good}")
+    assert [found.text for found in message.all(ToolCall)] == ["{}", bad, "{}"]
+
+
+@pytest.mark.parametrize("name", ["gemma-4", "llama-bpe"])
+def test_a_call_is_parsed_back_from_a_real_vocabulary(name):
+    model = Model(llama_source() / "models" / f"ggml-vocab-{name}.gguf", vocab_only=True)
+    ours = Prompter(model, SOURCES[GEMMA if name == "gemma-4" else LLAMA], Sandbox())
+    for arguments in ARGUMENTS:
+        assert calls_in(generate(ours, written(ours, call(arguments)))) == [("note", arguments)]
+
+
+@pytest.mark.parametrize(
     ("name", "header", "text"),
     [
         (LLAMA, "", '{"name": "Ada", "age": 36}'),
         (LLAMA, "", '{"city": "note"}'),
+        (LLAMA, "", '{"name": "Ada", "wrote": "note"}'),
         (LLAMA, "", 'Send {"name": "note", "parameters": {}}'),
         (HARMONY, "<|channel|>final<|message|>", "to=functions.note {}"),
     ],

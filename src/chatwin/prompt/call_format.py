@@ -23,6 +23,8 @@ TRIAL_IDS = "trialid01", "trialid02"
 TAG = r"</?[^<>\s]+>|\[/?[A-Z_]+\]"
 
 _NAME = re.compile(r"""\s*([^\s<>\[\]{}()"':,]+)""")
+# After a call, this shows that its brackets closed early, so that arguments may be missing.
+_STRAY = re.compile(r"\s*[],}]")
 # What a template prints differently for each call: its id, its index, the type of a value.
 _VARYING = re.compile("|".join([*TRIAL_IDS, r"\d+", "true", "string"]))
 _DECODER = json.JSONDecoder(strict=False)  # models write raw line breaks in strings
@@ -55,11 +57,12 @@ class Envelope:
         if not isinstance(found, dict) or not isinstance(name := found.get(self.name_key), str):
             raise ValueError("no name")
         keys = [key for key in (self.arguments_key, "arguments", "parameters") if key in found]
-        if not keys and (name not in schemas or found.keys() - {self.name_key, "type", "id"}):
+        if not keys and name not in schemas:
             raise ValueError("no arguments")
-        arguments = found[keys[0]] if keys else None
-        if isinstance(arguments, str):
-            arguments = _DECODER.decode(arguments)
+        del found[self.name_key]
+        arguments: Any = found[keys[0]] if keys else found  # some models put them beside the name
+        with suppress(ValueError, TypeError):
+            arguments = _DECODER.decode(arguments)  # or in a string, as OpenAI's API does
         return Call(name, {} if arguments is None else arguments, end)
 
 
@@ -144,25 +147,32 @@ class CallFormat:
     def read(self, text: str, schemas: Schemas) -> tuple[list[Call], str, str]:
         """The calls that begin `text`, any malformed call after them, and the text that is left."""
         calls: list[Call] = []
-        between = [_loosely(self.between)] if self.between else []
-        if isinstance(self.body, Envelope):
-            between.append(r"[\s,;]*(?=\{)")
+        learned = _loosely(self.between) or "(?!)"
+        adjacent = r"[\s,;]*(?=\{)" if isinstance(self.body, Envelope) else "(?!)"
+        between = re.compile(rf"(?:{learned}|{adjacent})\s*")
         lead, position = re.match(rf"{_loosely(self.head)}\s*", text), 0
         with suppress(ValueError, RecursionError):
             while lead:
-                calls.append(self.body.read(text, lead.end(), schemas))
-                position = calls[-1].end
-                lead = re.compile(rf"(?:{'|'.join(between) or '(?!)'})\s*").match(text, position)
-        if calls:
-            for atom in atoms(self.tail):
-                if not (found := re.compile(_loosely(atom)).match(text, position)):
+                call = self.body.read(text, lead.end(), schemas)
+                following = between.match(text, call.end)
+                if not following and _STRAY.match(text, self._past_tail(text, call.end)):
                     break
-                position = found.end()
+                calls.append(call)
+                lead, position = following, call.end
+        if calls:
+            position = self._past_tail(text, position)
             if not lead:
                 return calls, "", text[position:]
         malformed = text[position:].strip()
         end = malformed.find(self.opener, 1) if self.opener else -1
         return (calls, malformed, "") if end < 0 else (calls, malformed[:end], malformed[end:])
+
+    def _past_tail(self, text: str, position: int) -> int:
+        for atom in atoms(self.tail):
+            if not (found := re.compile(_loosely(atom)).match(text, position)):
+                break
+            position = found.end()
+        return position
 
 
 def atoms(text: str) -> list[str]:

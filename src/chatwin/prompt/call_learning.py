@@ -25,6 +25,7 @@ _NAMES = "trial_first", "trial_second"
 _PLAIN = {"key_one": "ValueOne", "key_two": "ValueTwo"}
 _AWKWARD = {"key_one": "a \"b\" 'c'\\\n<é>", "key_three": [1.5, {"d": "e"}, True, None]}
 _QUESTION, _RESULT, _DESCRIPTION = "Trial question?", "Trial result.", "Trial description."
+_LONGEST_TRIAL = 2000  # characters; a hostile template must not make learning slow
 _PROPERTIES = {
     **{key: {"type": "string", "description": "Text."} for key in _PLAIN},
     "key_three": {"type": "array", "description": "A list."},
@@ -106,10 +107,11 @@ def _render(
 
 def _generated(template: Template, prompt: str, step: str) -> str:
     """The calls in `step`: what follows the header of the reply and any empty reasoning."""
-    prompt, step = (text.partition(_QUESTION)[2].partition(_RESULT)[0] for text in (prompt, step))
+    prompt, step = (text.partition(_QUESTION)[2][:_LONGEST_TRIAL] for text in (prompt, step))
+    step = step.partition(_RESULT)[0]
     parts = filter(None, map(str.strip, (*template.dialect, *THINK)))
     reasoning = rf"(?:\s|{'|'.join(map(re.escape, parts))})*"
-    header = re.sub(rf"{reasoning}\Z", "", prompt[:1000])
+    header = re.sub(rf"{reasoning}\Z", "", prompt)
     return re.sub(rf"\A{reasoning}", "", step[len(header) :]) if step.startswith(header) else ""
 
 
@@ -125,7 +127,7 @@ def _format(one: str, two: str) -> CallFormat:
         second = two.index(_NAMES[1], end)
         between = two[end : two.rindex("{", end, second) if start < name else second]
     # GigaChat 3 ends the turn and calls in a message of another role, which is never generated.
-    if len(head) > 200 or (head and atoms(head)[:1] == atoms(tail)[:1] != ["<"]):
+    if head and tail.startswith(atoms(head)[0]) and re.match(TAG, head):
         raise ValueError("the call is not part of the reply")
     return CallFormat(
         head, body, between, tail, (one[:name], one[name + len(_NAMES[0]) : arguments])

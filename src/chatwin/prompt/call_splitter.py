@@ -116,7 +116,8 @@ class CallSplitter(Splitter):
         return len(self.held), False
 
     def _tool_in(self, text: str) -> str:
-        words = re.findall(r"[\w.-]+", text[:_NAME_WITHIN].removeprefix(self._opener))
+        name = r"[\w.-]+" if self._opener else r'"name"\s*:\s*"([^"]*)'
+        words = re.findall(name, text[:_NAME_WITHIN].removeprefix(self._opener))
         return next((word for word in words if word in self._schemas), "")
 
     def _add(self, name: str, text: str) -> None:

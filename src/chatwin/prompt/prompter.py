@@ -4,18 +4,19 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from sys import getsizeof
+from typing import TYPE_CHECKING
 
 from chatwin.chat.chat import Window
 from chatwin.chat.messages import Exchange, Message, ToolCall
 from chatwin.llama.model import Model
-from chatwin.prompt import turns
-from chatwin.prompt.call_learning import ToolUse, learn
-from chatwin.prompt.call_splitter import CallSplitter
 from chatwin.prompt.lru import SizedCache
 from chatwin.prompt.reasoning import Part, Splitter
 from chatwin.prompt.sandbox import Sandbox
 from chatwin.prompt.template import BLANK, Template, Turn
 from chatwin.prompt.tokenizer import ESCAPED_GUARD, GUARD, Tokenizer
+
+if TYPE_CHECKING:
+    from chatwin.prompt.tool_prompter import ToolPrompter
 
 _CACHE_BYTES = 4 * 1024**2
 
@@ -35,12 +36,12 @@ class Prompter:
     @property
     def calls_tools(self) -> bool:
         """Whether the template shows tools, and its calls can be parsed."""
-        return self._tool_use is not None
+        return self._tools.use is not None
 
     def call_opening(self, name: str | None = None) -> str:
         """The text with which a call begins, to the tool `name` or to any. Needs `calls_tools`."""
-        assert self._tool_use
-        return self._tool_use.format.opening(name and self.tokenizer.quote(name))
+        assert self._tools.use
+        return self._tools.use.format.opening(name and self.tokenizer.quote(name))
 
     def prompt(self, window: Window, exchange: Exchange) -> list[int]:
         """The window and one more message, up to where its reply begins."""
@@ -72,13 +73,10 @@ class Prompter:
 
     def splitter(self, window: Window, exchange: Exchange) -> Splitter:
         """A splitter for the reply that follows this prompt, and for any calls in it."""
-        dialect, prompt = self._template.dialect, self._render(window, exchange)
-        if not (window.tools and (use := self._tool_use)):
-            return Splitter(dialect, prompt)
-        functions = map(turns.function_of, window.tools)
-        schemas = {f["name"]: f["parameters"]["properties"] for f in functions}
-        markers = self.tokenizer.markers_among(use.format.tags)
-        return CallSplitter(dialect, prompt, use.format, schemas, markers)
+        prompt = self._render(window, exchange)
+        if window.tools and self.calls_tools:
+            return self._tools.splitter(window.tools, prompt)
+        return Splitter(self._template.dialect, prompt)
 
     def reply_so_far(self, window: Window, exchange: Exchange) -> list[int]:
         """What follows the prompt when an unfinished reply is resumed."""
@@ -105,12 +103,12 @@ class Prompter:
             chat += self._turns(exchange, is_current=False)
             chat.append({"role": "assistant", "content": quote(_answer(exchange))})
         chat += self._turns(asked, is_current=True)
-        use = self._tool_use if window.tools else None
+        use = self._tools.use if window.tools else None
         text = self._template.render(
             window.system and quote(window.system),
             window.date,
             chat,
-            turns.definitions(window.tools, quote) if use else (),
+            self._tools.definitions(window.tools) if use else (),
             takes_system=not use or use.keeps_system,
         ).replace(ESCAPED_GUARD, GUARD)
         if not self._think:
@@ -123,12 +121,13 @@ class Prompter:
         question, *steps = _asked(exchange)
         yield {"role": question.role, "content": self.tokenizer.quote(question.prompt)}
         if steps:
-            shaped = turns.Steps(self._tool_use, self._template.dialect, self.tokenizer.quote)
-            yield from shaped.turns(steps, with_reasoning=is_current)
+            yield from self._tools.turns(steps, with_reasoning=is_current)
 
     @cached_property
-    def _tool_use(self) -> ToolUse | None:
-        return learn(self._template)
+    def _tools(self) -> "ToolPrompter":
+        from chatwin.prompt.tool_prompter import ToolPrompter
+
+        return ToolPrompter(self._template, self.tokenizer)
 
 
 def _asked(exchange: Exchange) -> tuple[Message, ...]:
