@@ -64,7 +64,7 @@ def retrieval(model: Path, tuning: bool) -> None:
 def locomo(model: Path, tuning: bool) -> None:
     found, whole, fired = [], [], []
     for chat in data.rows("locomo/chats.jsonl")[not tuning :: 2]:
-        filler = [_SMALL_TALK] * 100  # so that all of the chat leaves the window
+        filler = [(_SMALL_TALK[0], _SMALL_TALK[1] * 30)] * 10  # pushes all of the chat out
         with _chat_of(model, 2048, [*chat["exchanges"], *filler]) as session:
             for asked in chat["questions"]:
                 texts, evidence = recalled(session, asked["question"]), asked["evidence"].strip()
@@ -80,8 +80,6 @@ def _chat_of(model: Path, ctx: int, exchanges: list[tuple[str, str]]) -> Session
     session = Session(model=model, ctx=ctx, max_tokens=1, threads=1)
     for exchange in exchanges:
         session.add(*exchange)
-    while session.status().used > ctx * 2 // 3:  # room for the questions, with no slide
-        session.add(*_SMALL_TALK)
     work_ahead(session)
     return session
 
