@@ -450,3 +450,10 @@ def test_definitions_need_only_what_json_schema_asks_for(prompter, name):
     bare = json.dumps({"type": "function", "function": {"name": "ping"}})
     text = shown(prompter(name), ASKED, replace(WINDOW, tools=(bare, tool("f", properties))))
     assert "ping" in text and "points" in text
+
+
+@pytest.mark.parametrize("name", [QWEN, SPELT_OUT])
+def test_a_result_is_tagged_once(prompter, name):
+    text = shown(prompter(name), stepped(call({})))
+    assert "<tool_response>\nIt is done.\n</tool_response>" in text
+    assert text.count("<tool_response>") == 1

@@ -48,6 +48,7 @@ class ToolUse(NamedTuple):
     renders_calls: bool = True
     keeps_text: bool = True  # what the model says before a call is rendered there
     keeps_system: bool = True  # Mistral Nemo drops the system prompt after a result
+    tags_results: bool = True  # if not, we do: SmolLM3 takes a bare result for a new request
     no_reasoning: str = ""  # what makes it render the empty reasoning that a prompt ends in
 
 
@@ -68,7 +69,8 @@ def learn(template: Template) -> ToolUse | None:
     if _RESULT not in step:
         return None
     if _PLAIN["key_one"] not in step:
-        return ToolUse(HERMES, renders_calls=False) if HERMES.head + '{"name"' in prompt else None
+        use = ToolUse(HERMES, renders_calls=False, tags_results="response>" in step)
+        return use if HERMES.head + '{"name"' in prompt else None
 
     def generated(*arguments: dict[str, Any]) -> str:
         return _generated(template, prompt, _render(template, *arguments))

@@ -91,7 +91,10 @@ class ToolPrompter:
     def _result(self, message: Message) -> Turn:
         result = message.all(ToolResult)[0]
         name = self._quoted(result.name or "unknown")
-        return result_turn(_short(result.id), name, self._quote(message.prompt))
+        text = self._quote(message.prompt)
+        if self.use and not self.use.tags_results:
+            text = f"<tool_response>\n{text}\n</tool_response>"
+        return result_turn(_short(result.id), name, text)
 
     def _quoted(self, value: Any) -> Any:
         if isinstance(value, dict):
