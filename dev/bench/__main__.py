@@ -6,7 +6,7 @@ from pathlib import Path
 
 from chatwin.engine.tuning import hardware
 from chatwin.models import catalog, names
-from dev.bench import features, generation, inputs, overhead, schemas, starting, waiting
+from dev.bench import features, generation, inputs, overhead, schemas, serving, starting, waiting
 from dev.bench.contest import SUBJECTS, Rules
 from dev.harness import environment
 
@@ -26,6 +26,10 @@ PARTS = MAIN_PARTS | {
     "conversion": features.conversion,
     "vocabulary": overhead.large_vocabulary,
     "long-reply": overhead.long_reply,
+    "serve-everything": serving.everything,
+    "serve-trimmed": serving.trimmed,
+    "serve-generation": serving.generation,
+    "serve-load": serving.load,
 }
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=")

@@ -11,6 +11,7 @@ from chatwin.errors import Cancelled, ChatwinError, NoAnswer, UsageError, Window
 if TYPE_CHECKING:
     from chatwin import events
     from chatwin.chat.messages import Document, Exchange, File, Message
+    from chatwin.session.history import History
     from chatwin.session.listings import local_models, recent_messages, saved_chats
     from chatwin.session.session import Session
     from chatwin.store.chats import SavedChat
@@ -22,6 +23,7 @@ __all__ = [
     "Document",
     "Exchange",
     "File",
+    "History",
     "Message",
     "NoAnswer",
     "SavedChat",
@@ -36,6 +38,7 @@ __all__ = [
 
 _MODULES = {
     "Session": "session.session",
+    "History": "session.history",
     "SavedChat": "store.chats",
     **dict.fromkeys(["Document", "Exchange", "File", "Message"], "chat.messages"),
     **dict.fromkeys(["local_models", "recent_messages", "saved_chats"], "session.listings"),

@@ -1,6 +1,7 @@
 """The arguments. Lasting options come from `chatwin.options`."""
 
 import argparse
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any, NoReturn
 
@@ -8,6 +9,9 @@ from chatwin import __version__
 from chatwin.cli import fetching
 from chatwin.options import SPECS, SWITCH, Spec, checked, spell
 from chatwin.text import printable
+
+# A server saves nothing, runs no tool and has no editor.
+NOT_FOR_SERVING = ("save", "snapshot_mb", "mcp", "allow", "max_steps", "whole", "vi")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -45,12 +49,24 @@ def _options_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"chatwin {__version__}")
     _add_call_options(parser)
-    lasting = parser.add_argument_group("lasting options (also keys in config.toml and for /set)")
+    _add_all_lasting(parser, "lasting options (also keys in config.toml and for /set)")
+    return parser
+
+
+def _add_all_lasting(
+    parser: argparse.ArgumentParser, title: str, without: Collection[str] = ()
+) -> None:
+    lasting = parser.add_argument_group(title)
     system = lasting.add_mutually_exclusive_group()
     for spec in SPECS.values():
-        _add_lasting(system if spec.name == "system" else lasting, spec)
-    system.add_argument("--system-file", metavar="FILE", help="the system prompt, from a text file")
-    return parser
+        if spec.key not in without:
+            _add_lasting(system if spec.name == "system" else lasting, spec)
+    system.add_argument(
+        "--system-file",
+        metavar="FILE",
+        default=argparse.SUPPRESS,
+        help="the system prompt, from a text file",
+    )
 
 
 def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -96,6 +112,26 @@ def _add_lasting(group: Any, spec: Spec) -> None:
     group.add_argument(*flags, default=argparse.SUPPRESS, help=spec.summary + default, **details)
 
 
+def _add_serve(serve: argparse.ArgumentParser) -> None:
+    serve.add_argument("--host", default="127.0.0.1", help="the address (default: %(default)s)")
+    serve.add_argument(
+        "--port", metavar="N", type=int, default=8080, help="0 takes a free one (default: 8080)"
+    )
+    serve.add_argument(
+        "--api-key",
+        metavar="KEY",
+        help="what clients must send; required off loopback (default: $CHATWIN_API_KEY)",
+    )
+    serve.add_argument(
+        "--cache-mb",
+        metavar="N",
+        type=int,
+        default=4096,
+        help="memory for the KV caches of all chats together (default: %(default)s)",
+    )
+    _add_all_lasting(serve, "the chat's options, as defaults for requests", NOT_FOR_SERVING)
+
+
 def _add_subcommands(parser: argparse.ArgumentParser) -> None:
     subcommands = parser.add_subparsers(
         title="subcommands", dest="subcommand", metavar="SUBCOMMAND", prog="chatwin"
@@ -118,6 +154,7 @@ def _add_subcommands(parser: argparse.ArgumentParser) -> None:
     delete = actions.add_parser("delete", help="remove chats and every trace of them")
     delete.add_argument("ids", metavar="id", nargs="+")
 
+    _add_serve(subcommands.add_parser("serve", help="offer the model through OpenAI's HTTP API"))
     tune = subcommands.add_parser("tune", help="find the fastest settings for this machine")
     _add_lasting(tune, SPECS["model"])
     _add_lasting(tune, SPECS["ctx"])

@@ -1,6 +1,7 @@
 """Everything on the command line that is not a chat. Each function is named for its subcommand."""
 
 import argparse
+import os
 import sys
 from contextlib import closing
 from dataclasses import replace
@@ -8,7 +9,8 @@ from dataclasses import replace
 from chatwin.chat import transcript
 from chatwin.cli import fetching
 from chatwin.cli.chat import fetched_model
-from chatwin.cli.parser import build_parser, given_options
+from chatwin.cli.parser import NOT_FOR_SERVING, build_parser, given_options
+from chatwin.errors import UsageError
 from chatwin.frontends.notices import listing
 from chatwin.models import catalog
 from chatwin.options import SPECS, Options, read_config
@@ -42,6 +44,19 @@ def chats(arguments: argparse.Namespace) -> None:
                     _print(f"Deleted {chat_id}.")
             case _:
                 _print(listing(saved.recent()))
+
+
+def serve(arguments: argparse.Namespace) -> None:
+    from chatwin.frontends import server
+
+    given = given_options(arguments)
+    if unusable := given.keys() & NOT_FOR_SERVING:  # they were given before the word `serve`
+        raise UsageError(f"serve does not take --{min(unusable).replace('_', '-')}.")
+    api_key = arguments.api_key or os.environ.get("CHATWIN_API_KEY")
+    server.check_address(arguments.host, arguments.port, api_key)
+    options = {**read_config(fetching.report), **given}
+    options["model"] = fetched_model(options.get("model")).reference
+    server.run(options, arguments.host, arguments.port, api_key, arguments.cache_mb)
 
 
 def tune(arguments: argparse.Namespace) -> None:

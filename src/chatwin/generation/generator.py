@@ -130,7 +130,7 @@ class Generation:
                     return stop
             self._accept(token)
             batch = [token, *self._accept_forced(sampler)]
-            yield from self._flush()
+            yield from self._flush() if self._pieces else [Text("")]  # a chance to pause
             if stop := self._reason_to_stop():
                 return stop
             token = self._decode(batch, sampler)

@@ -9,7 +9,7 @@ from typing import Any
 
 from chatwin.chat.chat import Chat
 from chatwin.engine import slot as slots
-from chatwin.errors import ChatwinError
+from chatwin.errors import ChatwinError, UsageError
 from chatwin.events import Info, Notify, Progress
 from chatwin.models import catalog, names
 from chatwin.models.local import LocalModel
@@ -58,11 +58,7 @@ class Opener:
         slot = slots.load(
             chat.options, loaded, self.cancelled, reload=reload, one_shot=self.one_shot
         )
-        if chat.tools and not slot.prompter.calls_tools:
-            raise ChatwinError(
-                f"{slot.engine.file.name} cannot call tools, as its chat template has no way to. "
-                "HuggingFaceTB/SmolLM3-3B:Q4_K_M and Qwen/Qwen3-8B-GGUF can."
-            )
+        check_tools(slot, chat)
         admission.check_system(slot, chat)
         window = WindowManager(chat, slot, self.notify, self.cancelled)
         window.size(chat)  # this template may refuse what another has held
@@ -86,6 +82,14 @@ class Opener:
 
         name = (catalog.last_used() or names.STARTER) if name is None else name
         return catalog.obtain(name, cancelled=self.cancelled, report=report)
+
+
+def check_tools(slot: slots.Slot, chat: Chat) -> None:
+    if chat.tools and not slot.prompter.calls_tools:
+        raise UsageError(
+            f"{slot.engine.file.name} cannot call tools, as its chat template has no way to. "
+            "HuggingFaceTB/SmolLM3-3B:Q4_K_M and Qwen/Qwen3-8B-GGUF can."
+        )
 
 
 def _on_model(chat: Chat, model: LocalModel) -> Chat:

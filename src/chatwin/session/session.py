@@ -12,13 +12,16 @@ from chatwin.chat import transcript
 from chatwin.chat.chat import Chat
 from chatwin.chat.messages import Document, Exchange, File, Message, Passage
 from chatwin.chat.versions import Versions
+from chatwin.engine import memory
 from chatwin.errors import Cancelled, ChatwinError, UsageError, never
 from chatwin.events import Context, Dropped, Info, Notify, Reply, Status
 from chatwin.options import Options, checked
 from chatwin.search.index import Index
 from chatwin.session import attachments, sources
 from chatwin.session.attachments import Attachable
+from chatwin.session.history import History
 from chatwin.session.keywords import Keywords, ReplyKeywords
+from chatwin.session.mirror import Mirror
 from chatwin.session.opening import Opener
 from chatwin.session.outbox import Outbox
 from chatwin.session.relay import Relay, Stream
@@ -61,7 +64,7 @@ class Session:
         self._given = self._checked(options)
         self._journal = Journal(notify, saves_options=not (one_shot and resume))
         self._index, self._versions = Index(notify, cancelled), Versions()
-        self._outbox = Outbox()
+        self._outbox, self._mirror = Outbox(), Mirror()
         self._left_unsaved: dict[str, Chat] = {}  # by a fork, which must lose nothing
         self._retries, self._has_replied = 0, False
         base = Options(**{"save": False, **self._checked(defaults or {})})
@@ -263,6 +266,41 @@ class Session:
         )
         self._outbox.quote(window, found)
         return found
+
+    # Answering for a chat that the caller keeps
+
+    def complete(
+        self, history: History, *, must_call: str | bool = False, **options: Unpack[ReplyKeywords]
+    ) -> Stream:
+        """Make `history` the chat, and yield the events of the reply to its last message.
+
+        Only what is new is prefilled. Calls to its tools come back in the `Reply`, and `must_call`
+        forces one: to the tool with this name, or to any. Each token yields, if only empty text.
+        """
+        turn, tools = self._turn(options), history.toolbox.tools
+        if must_call and not (tools if must_call is True else must_call in tools):
+            raise UsageError("The tool that must be called is not among the tools.")
+        self._open, asked = self._mirror.follow(turn.window, history)
+        runner = replace(self._runner, toolbox=history.toolbox)
+        turn = replace(turn, window=self._open, runner=runner)
+        return self._relay.stream(self._mirror.noting(turn.complete(asked, must_call)))
+
+    def holds(self, history: History) -> float:
+        """The share of this session's chat that `complete` would keep, from 0 to 1."""
+        return self._mirror.share(self._window.chat, history)
+
+    @property
+    def left_out(self) -> int:
+        """How many messages of the latest `History` are outside the window."""
+        return self._mirror.left_out(self._window.chat)
+
+    @property
+    def cache_bytes(self) -> int:
+        """The memory that this session takes beside the weights, once its window is full."""
+        slot = self._window.slot
+        footprint = memory.footprint(slot.engine.header, slot.ctx, slot.settings)
+        is_full_swa = memory.affords_full_swa(slot.engine.header, slot.ctx, slot.settings)
+        return footprint.full_swa if is_full_swa else footprint.least
 
     # Revising
 

@@ -29,7 +29,7 @@ def gather(
         notes = yield from whole.notes(window, files, question.text, room, every_line=is_whole)
         origin = "the notes on all of " + (files[0].name if len(files) == 1 else "the files")
         return asked.asking(question.adding(Passage(notes, file=origin)))
-    passages = _search(window, index, question, room)
+    passages = search(window, index, question, room)
     if passages:
         yield Recalled.of(passages)
     elif documents := question.all(Document):
@@ -66,7 +66,7 @@ def consult(
     return index.consult(window.chat, question, min(_DOCUMENT_BUDGET, room), count)
 
 
-def _search(
+def search(
     window: WindowManager, index: Index, question: Message, room: int
 ) -> tuple[Passage, ...]:
     recalled: tuple[Passage, ...] = ()

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from chatwin import events
 from chatwin.chat.chat import Chat
-from chatwin.chat.messages import Exchange, Message, ToolCall, ToolResult
+from chatwin.chat.messages import Exchange, Message, Passage, ToolCall, ToolResult
 from chatwin.chat.versions import Versions
 from chatwin.errors import Cancelled, NoAnswer, WindowFull
 from chatwin.generation.generator import Generation
@@ -43,6 +43,8 @@ class Turn:
     _replaced: Chat | None = None
     _so_far: Exchange | None = None  # None until the reply has begun
     _reply: events.Reply | None = None
+    _prefix: str = ""
+    _yields_each_token: bool = False  # also one that shows no text, as in a tool call
 
     def ask(self, asked: Exchange) -> Stream:
         window = self.window
@@ -64,6 +66,35 @@ class Turn:
         finally:
             if not self._so_far:
                 window.update(whole)
+
+    def complete(self, asked: Exchange, must_call: str | bool) -> Stream:
+        """Answer the last exchange of a chat that the caller keeps. It may have steps already."""
+        window = self.window
+        window.restart_tally()
+        self._yields_each_token = True
+        if must_call:
+            self._prefix = window.prompter.call_opening(None if must_call is True else must_call)
+        asked = (
+            sources.with_schema(window, asked, self.options.schema) if not asked.steps else asked
+        )
+        if len(asked.messages) == 1 and not asked.question.all(Passage):
+            room = sources.spare_room(window, asked)
+            if passages := sources.search(window, self.index, asked.question, room):
+                yield events.Recalled.of(passages)
+                asked = asked.asking(asked.question.adding(*passages))
+        if window.policy.slides:
+            asked = self._with_fitting_results(asked)
+        yield from self._answer(asked, is_new=False)
+
+    def _with_fitting_results(self, asked: Exchange) -> Exchange:
+        def fitting(message: Message) -> Message:
+            match message.parts:
+                case [ToolResult(call_id, name, text)]:
+                    call = ToolCall(call_id, name, "")
+                    return steps.result_message(self.window, self.index, asked, call, text)
+            return message
+
+        return replace(asked, messages=tuple(map(fitting, asked.messages)))
 
     def _answer(self, asked: Exchange, attempt: int = 0, *, is_new: bool) -> Stream:
         window = self.window
@@ -105,11 +136,14 @@ class Turn:
         self._so_far = replace(asked, stop="max_steps")
 
     def _generate(self, asked: Exchange, attempt: int) -> Stream:
-        generation = Generation(self.window, asked, self.options, attempt, self._began)
+        generation = Generation(
+            self.window, asked, self.options, attempt, self._began, self._prefix
+        )
         saved_at = time.perf_counter()
         try:
             for event in generation.events():
-                yield event
+                if self._yields_each_token or event != events.Text(""):
+                    yield event
                 if time.perf_counter() - saved_at > _SAVE_EVERY:
                     self.window.update(self._save(generation.exchange).without_last())
                     saved_at = time.perf_counter()

@@ -1,0 +1,131 @@
+"""A chat that the caller keeps, and sends whole with every message, as OpenAI clients do."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import Any
+
+from chatwin.chat.messages import Exchange, Message, Role, Text, ToolCall, ToolResult
+from chatwin.errors import UsageError
+from chatwin.files import require_unicode
+from chatwin.tools.toolbox import Toolbox
+
+Json = Mapping[str, Any]
+Key = tuple[tuple[object, ...], ...]
+
+_INSTRUCTING = ("system", "developer")
+
+
+class History:
+    """OpenAI-style messages and tool definitions, checked and grouped into exchanges.
+
+    Templates want speakers to alternate. So messages in a row from one speaker are joined, a system
+    message after the start counts as the user's, and a greeting answers an empty message.
+    `system` is the system prompt if the messages bring none.
+    """
+
+    def __init__(
+        self, messages: Sequence[Json], tools: Sequence[Json] = (), system: str | None = None
+    ) -> None:
+        roles = (message.get("role") for message in messages)
+        first = next((n for n, role in enumerate(roles) if role not in _INSTRUCTING), None)
+        if first is None:
+            raise UsageError("There is no message to answer.")
+        self.system = _joined([_text(message) for message in messages[:first]]) if first else system
+        self.toolbox = Toolbox([dict(tool) for tool in tools])
+        self.tools = tuple(tool.definition for tool in self.toolbox.tools.values())
+
+        groups: list[list[Message]] = []
+        self.sizes: list[int] = []  # how many of `messages` each exchange stands for
+        for role, run in groupby(messages[first:], _role):
+            said = list(run)
+            if role == "user" or not groups:
+                groups.append([] if role == "user" else [Message.user("")])
+                self.sizes.append(0)
+            groups[-1] += (
+                _results(said, groups[-1][-1]) if role == "tool" else [_merged(role, said)]
+            )
+            self.sizes[-1] += len(said)
+        self.exchanges = tuple(Exchange(tuple(group)) for group in groups)
+        self.keys = list(map(key_of, self.exchanges))
+        if self.exchanges[-1].reply.all(ToolCall):
+            raise UsageError("The last message calls tools, so their results must follow it.")
+
+
+def key_of(exchange: Exchange) -> Key:
+    """What of an exchange survives the way through a client."""
+    return tuple(map(_message_key, exchange.messages))
+
+
+def _message_key(message: Message) -> tuple[object, ...]:
+    documents = message.attachments if message.role == "tool" else ()  # a long result became one
+    text = documents[0].text if documents else message.content
+    calls = ((call.id, call.name, _normal(call.text)) for call in message.all(ToolCall))
+    return message.role, text.strip(), *calls
+
+
+def _normal(arguments: str) -> str:
+    try:
+        return json.dumps(json.loads(arguments), sort_keys=True)
+    except (ValueError, RecursionError):
+        return arguments
+
+
+def _role(message: Json) -> Role:
+    match role := message.get("role"):
+        case "user" | "system" | "developer":
+            return "user"
+        case "assistant":
+            return "assistant"
+        case "tool":
+            return "tool"
+    raise UsageError(f"A role is system, developer, user, assistant or tool, not {role!r:.40}.")
+
+
+def _merged(role: Role, said: list[Json]) -> Message:
+    text = Text(_joined([_text(message) for message in said]))
+    calls = (call for message in said for call in _calls(message)) if role == "assistant" else ()
+    return Message(role, (text, *calls))
+
+
+def _joined(texts: list[str]) -> str:
+    return "\n\n".join(text for text in texts if text.strip())
+
+
+def _text(message: Json) -> str:
+    match message.get("content"):
+        case None:
+            return ""
+        case str(text):
+            return require_unicode(text)
+        case [*parts]:
+            return require_unicode("\n".join(map(_part, parts)))
+    raise UsageError("A message's content must be text, or a list of parts.")
+
+
+def _part(part: object) -> str:
+    match part:
+        case {"type": "text", "text": str(text)} | {"type": "refusal", "refusal": str(text)}:
+            return text
+        case {"type": str(kind)} if kind != "text":
+            raise UsageError(f"Content of type {kind!r:.40} is not supported. Only text is.")
+    raise UsageError('A part of a message must be {"type": "text", "text": TEXT}.')
+
+
+def _calls(message: Json) -> Iterator[ToolCall]:
+    calls = message.get("tool_calls") or []
+    for call in calls if isinstance(calls, list) else [None]:
+        match call:
+            case {"id": str(call_id), "function": {"name": str(name), "arguments": given}}:
+                arguments = given if isinstance(given, str) else json.dumps(given)
+                yield ToolCall(*map(require_unicode, (call_id, name, arguments)))
+            case _:
+                raise UsageError("A tool call needs an id, and a function's name and arguments.")
+
+
+def _results(said: list[Json], calling: Message) -> Iterator[Message]:
+    for message in said:
+        answered = (c for c in calling.all(ToolCall) if c.id == message.get("tool_call_id"))
+        if not (call := next(answered, None)):
+            raise UsageError("A tool message needs the tool_call_id of a call just before it.")
+        yield Message("tool", (ToolResult(call.id, call.name, _text(message)),))
