@@ -192,3 +192,14 @@ def test_figures_from_a_busy_machine_are_taken_again_once_it_is_quiet(monkeypatc
             return costs.remembered("key", 1, lambda: next(figures))
 
     assert [start(share) for share in (0.5, 0.5, 1, 1, 0.5)] == [1, 1, 2, 2, 2]
+
+
+def test_one_long_prefill_after_another_stays_on_the_fastest_kernels(
+    repackable, mapped_wins, decodes
+):
+    cache = opened(repackable).cache
+    cache.sync(TEXT[:300])
+    decodes.clear()
+    cache.sync(TEXT[300:1600])
+    assert not any(is_repacked for _, is_repacked, _ in decodes)
+    assert min(size for size, _, _ in decodes) >= router.FULL_TILE

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from chatwin.engine import router
 from chatwin.engine.matching import Spelling, align, evicted_span
-from chatwin.engine.router import Router
+from chatwin.engine.router import FULL_TILE, Router
 from chatwin.engine.shift import Shift
 from chatwin.errors import Cancelled, never
 from chatwin.llama.context import Context, State, attended
@@ -108,7 +108,10 @@ class Cache:
                 return False
             if is_slow:
                 pace.progress(done - first, len(wanted) - first)
-            end = min([done + self._batch_size(pace), *(stop for stop in stops if stop > done)])
+            size = self._batch_size(pace)
+            if size >= 2 * FULL_TILE and 0 < len(wanted) - done - size < FULL_TILE:
+                size -= FULL_TILE  # so that the last batch is not a slow, small one
+            end = min([done + size, *(stop for stop in stops if stop > done)])
             if not self._prefill(wanted[done:end], pace):
                 return False
         if done in stops:

@@ -20,11 +20,12 @@ from chatwin.engine import memory
 from chatwin.engine.engine import Engine
 from chatwin.engine.tuning import costs, hardware
 from chatwin.engine.tuning.settings import Settings
+from chatwin.errors import never
 from chatwin.llama import library, state
 from chatwin.llama.context import Context, State, attended
 
 _SHALLOW = 512  # tokens in the window, up to which flash attention wins for every batch
-_LONG_PREFILL, _FULL_TILE = 128, 64  # tokens; flash attention is tiled only from 64 on
+_LONG_PREFILL, FULL_TILE = 128, 64  # tokens; flash attention is tiled only from 64 on
 _LEAST_WORK = 5e10  # tokens x bytes of weights; less takes about as long as measuring it
 _BULK_BATCH, _BLAS_BATCH = 256, 512
 _MOVE_SECONDS, _BYTES_A_SECOND = 0.05, 2e9  # a rough price for opening and filling contexts
@@ -65,7 +66,7 @@ class Router:
         """Get ready to add `count` tokens to `depth`. True if the cache moved, losing logits."""
         self._generated_in_bulk = 0
         needed = depth + count + _REPAYS_MOVING
-        if self.is_in_bulk and count >= _FULL_TILE and needed <= (self._current.cells or needed):
+        if self.is_in_bulk and count >= FULL_TILE and needed <= (self._current.cells or needed):
             return False
         usual = self._usual(depth + count)
         self._bulk = self._faster_than(usual, depth, count, cancelled)
@@ -123,7 +124,11 @@ class Router:
         flash = usual.flash or self._switches_attention
         base = replace(usual, flash=flash, batch=batch, cells=None)
         candidates = [base] if flash != usual.flash else []
-        if self.context.model.is_repacked or usual.repack != self._chosen.repack:
+        # The context itself may still be on mapped weights, from the last long prefill.
+        if (
+            usual.repack != self._chosen.repack
+            or self._engine.weights(usual.repack, never).is_repacked
+        ):
             candidates.append(replace(base, repack=not usual.repack))
         if library.HAS_BLAS and "blas" not in usual.fixed:
             candidates.append(replace(base, repack=False, blas=True, batch=blas_batch))
