@@ -135,10 +135,17 @@ def begun(ours, window=WINDOW, exchange=ASKED):
     return reply
 
 
+def past_reasoning(ours, reply, text):
+    """The tokens that close any reasoning which the template has opened, and then spell `text`."""
+    dialect = reply._splitter.dialect
+    closing = dialect.closer + dialect.bridge if reply.is_reasoning else ""
+    return ours.tokenizer.encode(closing + text, after=(reply.tokens or [-1])[-1])
+
+
 def generate(ours, text, stop="end", *, window=WINDOW, reasons=False, exchange=ASKED):
     """The reply that `text` makes. Its events must say the same."""
     reply = begun(ours, window, exchange)
-    tokens = ours.tokenizer.encode(text, after=-1) if reasons else reply.start_of_call(text)
+    tokens = ours.tokenizer.encode(text, after=-1) if reasons else past_reasoning(ours, reply, text)
     events = [event for token in tokens for event in reply.add(token)] + reply.finish(stop)
     message = reply.exchange(stop).reply
     before = exchange.reply.text
@@ -328,7 +335,7 @@ def test_a_call_cut_short_is_no_call_and_one_left_open_is_malformed(prompter, na
 def test_a_reply_that_slides_keeps_all_of_its_call(prompter, name):
     ours = prompter(name)
     text, reply = written(ours, call({"text": "abc"})), begun(ours)
-    for token in reply.start_of_call("Some words. "):
+    for token in past_reasoning(ours, reply, "Some words. "):
         reply.add(token)
     for token in ours.tokenizer.encode(text, after=-1):
         reply.add(token)

@@ -34,7 +34,7 @@ def wording(event: Event) -> str | None:
         case events.Recalled():
             return _recalled(event)
         case events.Whole():
-            return f"Going through all of it, in {counted(event.parts, 'part')}."
+            return f"Going through it from start to end, in {counted(event.parts, 'part')}."
         case events.ToolCall():
             # Nothing in the arguments may hide from the user who is to approve them.
             arguments = json.dumps(event.arguments, ensure_ascii=False)

@@ -50,12 +50,6 @@ class ReplyInProgress:
         last = self._said[-1].token if self._said else -1
         return self._tokenizer.encode(self._splitter.dialect.ending, after=last)
 
-    def start_of_call(self, opening: str) -> list[int]:
-        """The tokens that close any open reasoning and force `opening`. `add` each one."""
-        dialect, last = self._splitter.dialect, self._said[-1].token if self._said else -1
-        closing = dialect.closer + dialect.bridge if self.is_reasoning else ""
-        return self._tokenizer.encode(closing + opening, after=last)
-
     def exchange(self, stop: Stop) -> Exchange:
         reply = Message.assistant("".join(self._answer), "".join(self._thinking))
         return self._exchange.answered(reply.adding(*self._splitter.calls), stop, self._cut)

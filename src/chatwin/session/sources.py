@@ -8,7 +8,7 @@ from collections.abc import Generator
 
 from chatwin.chat import transcript
 from chatwin.chat.messages import Document, Exchange, File, Message, Note, Passage
-from chatwin.events import Event, Info, Recalled
+from chatwin.events import Event, Recalled
 from chatwin.generation import whole
 from chatwin.search import scope
 from chatwin.search.index import Index
@@ -25,16 +25,15 @@ def gather(
     question, room = asked.question, spare_room(window, asked)
     if question.all(Passage):  # the user has chosen them
         return asked
-    if files := _to_go_through(window, question, is_whole):
-        notes = yield from whole.notes(window, files, question.text, room, every_line=is_whole)
-        origin = "the notes on all of " + (files[0].name if len(files) == 1 else "the files")
-        return asked.asking(question.adding(Passage(notes, file=origin)))
-    passages = search(window, index, question, room)
-    if passages:
-        yield Recalled.of(passages)
-    elif documents := question.all(Document):
-        yield Info(f"Nothing in {documents[0].name} matches. /whole goes through all of it.")
-    return asked.asking(question.adding(*passages))
+    if not (files := _to_go_through(window, question, is_whole)):
+        if passages := _search(window, index, question, room):
+            yield Recalled.of(passages)
+        # If nothing matches in the message's own documents, all of them has to be gone through.
+        if passages or not (files := list(question.all(Document))):
+            return asked.asking(question.adding(*passages))
+    notes = yield from whole.notes(window, files, question.text, room, every_line=is_whole)
+    origin = "the notes on all of " + (files[0].name if len(files) == 1 else "the files")
+    return asked.asking(question.adding(Passage(notes, file=origin)))
 
 
 def with_schema(window: WindowManager, asked: Exchange, schema: str | None) -> Exchange:
