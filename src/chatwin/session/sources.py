@@ -26,7 +26,7 @@ def gather(
     if question.all(Passage):  # the user has chosen them
         return asked
     if not (files := _to_go_through(window, question, is_whole)):
-        if passages := _search(window, index, question, room):
+        if passages := search(window, index, question, room):
             yield Recalled.of(passages)
         # If nothing matches in the message's own documents, all of them has to be gone through.
         if passages or not (files := list(question.all(Document))):
