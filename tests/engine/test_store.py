@@ -105,12 +105,13 @@ def test_every_upsert_names_its_target_as_sqlite_before_3_35_requires():
     assert upserts and all("ON CONFLICT (" in statement for statement in upserts)
 
 
+@pytest.mark.parametrize("error", [sqlite3.OperationalError, OSError])  # OSError from the lock
 @pytest.mark.parametrize(("cause", "free"), [("read-only", 10**9), ("disk is full", 0)])
-def test_a_disk_that_takes_no_writes_is_read_and_named(home, monkeypatch, cause, free):
+def test_a_disk_that_takes_no_writes_is_read_and_named(home, monkeypatch, cause, free, error):
     version_1(home)
 
     def cannot_open(path):
-        raise sqlite3.OperationalError("unable to open database file")
+        raise error("unable to open database file")
 
     monkeypatch.setattr(database, "_open", cannot_open)
     monkeypatch.setattr(os, "access", lambda *_: not free)
@@ -210,3 +211,27 @@ def test_any_text_is_a_valid_query(text):
         chat = Chat(Options(), exchanges=(Exchange.of(f"a {text} z"),))
         chats.write(chat, None)
         assert chat.id in [found.id for found in chats.search(text)]
+
+
+def test_a_kind_of_part_that_only_a_newer_release_has_is_named():
+    Chats().write(VERSION_1)
+    with database.Database().writing() as db:
+        db.execute("UPDATE parts SET kind = 'hologram' WHERE kind = 'reasoning'")
+    with pytest.raises(ChatwinError, match="newer chatwin"):
+        saved_chat()
+
+
+def test_taking_back_costs_the_same_however_much_is_saved():
+    def steps_to_undo(length):
+        exchanges = tuple(Exchange.of(f"q{n}x{length}", f"a{n}x{length}") for n in range(length))
+        chats, steps = Chats(), count()
+        saved = chats.write(Chat(Options(), exchanges=exchanges))
+        assert chats.search(f"q0x{length}")
+        for is_counted in (False, True):  # the first tidies the index after the search
+            longer = chats.write(saved.chat.adding(Exchange.of("Oops.", "Well.")), saved)
+            if is_counted:
+                chats._database._connection.set_progress_handler(lambda: next(steps) < 0, 1)
+            saved = chats.write(saved.chat, longer)
+        return next(steps)
+
+    assert steps_to_undo(10) * 1.1 > steps_to_undo(2000)

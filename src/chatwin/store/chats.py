@@ -19,7 +19,13 @@ from chatwin.text import first_words, printable
 # The index splits at spaces, so it cannot find a word in Thai, Japanese or Chinese.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u9fff]")
 _PARTS = "FROM parts JOIN exchanges ON exchanges.id = exchange"
-# Until its segments are merged, the index keeps the words of deleted rows.
+_IS_SAID = "kind NOT IN ('passage', 'note', 'reasoning')"
+# Until its segments are merged, the index keeps the words of deleted rows. Merging rewrites all of
+# it, so only a search adds to it: what is taken back has then seldom been indexed.
+_FILL_INDEX = (
+    "INSERT INTO search (rowid, name, text) SELECT id, name, text FROM parts "
+    f"WHERE id NOT IN (SELECT id FROM search_docsize) AND {_IS_SAID}"
+)
 _PURGE_INDEX = "INSERT INTO search (search) VALUES ('optimize')"
 
 
@@ -70,6 +76,8 @@ class Chats:
                 "DELETE FROM exchanges WHERE chat = ? AND position >= ?", (chat.id, len(new))
             )
             for position in range(same, len(new)):
+                if old[position : position + 1] == (new[position],):
+                    continue
                 before = rows.part_rows(old[position]) if position < len(old) else []
                 _write_exchange(db, chat.id, position, new[position], before)
             if not new:
@@ -93,7 +101,11 @@ class Chats:
                 "WHERE chat = ? ORDER BY exchanges.position, parts.position",
                 [chat_id],
             )
-            return Saved(rows.chat_from(chat_id, length, fields, parts, defaults), revision)
+            try:
+                return Saved(rows.chat_from(chat_id, length, fields, parts, defaults), revision)
+            except (KeyError, TypeError) as error:  # a kind of part, or a field, that is unknown
+                message = f"Chat {chat_id} was written by a newer chatwin. Upgrade to open it."
+                raise ChatwinError(message) from error
 
     def find(self, id_start: str | None) -> str:
         with self._database.reading() as db:
@@ -102,6 +114,10 @@ class Chats:
     def is_current(self, saved: Saved) -> bool:
         with self._database.reading() as db:
             return _revision(db, saved.chat.id) == saved.revision > 0
+
+    def is_deleted(self, saved: Saved) -> bool:
+        with self._database.reading() as db:
+            return saved.revision > 0 and not _revision(db, saved.chat.id)
 
     def recent(self, most: int = -1) -> list[SavedChat]:
         query = "SELECT id, updated, length, title FROM chats ORDER BY updated DESC LIMIT ?"
@@ -114,13 +130,14 @@ class Chats:
             having = "parts.id IN (SELECT rowid FROM search WHERE search MATCH ?)"
             terms = [f'"{word}"' for word in words]
         else:
-            having, terms = (
-                "instr(text, ?) AND kind NOT IN ('passage', 'note', 'reasoning')",
-                [text],
-            )
+            having, terms = f"instr(text, ?) AND {_IS_SAID}", [text]
         query = f"SELECT chat, exchange {_PARTS} WHERE {having}"
-        found = set.intersection(*(set(self._query(query, term)) for term in terms))
-        ids = {chat_id for chat_id, _ in found}
+
+        def matching(db: sqlite3.Connection) -> set[tuple[str, int]]:
+            db.execute(_FILL_INDEX)
+            return set.intersection(*(set(db.execute(query, [term])) for term in terms))
+
+        ids = {chat_id for chat_id, _ in self._database.indexing(matching)}
         return [summary for summary in self.recent() if summary.id in ids]
 
     def prompts(self) -> list[str]:

@@ -3,15 +3,18 @@
 import os
 import shutil
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from chatwin import paths
 from chatwin.errors import ChatwinError
 from chatwin.store.schema import MIGRATIONS
 
 _NEARLY_FULL = 64 * 1024  # free bytes
+
+Result = TypeVar("Result")
 
 
 class StoreError(ChatwinError):
@@ -40,11 +43,20 @@ class Database:
         with _explained():
             try:
                 connection = self._connect() if location().exists() else _in_memory()
-            except sqlite3.OperationalError:  # even a reader writes files beside the database
-                connection = _in_memory(copy_of=location())
+            except (OSError, sqlite3.OperationalError):  # even a reader writes files beside it
+                connection = _in_memory()
             with connection:
                 connection.execute("BEGIN")
                 yield connection
+
+    def indexing(self, read: Callable[[sqlite3.Connection], Result]) -> Result:
+        """`read` also updates an index. If the file cannot take that, a copy in memory does."""
+        with _explained():
+            if location().exists():
+                with suppress(StoreError), self.writing() as connection:
+                    return read(connection)
+            with closing(_in_memory()) as connection:
+                return read(connection)
 
     def empty_log(self) -> bool:
         """Remove old pages from the write-ahead log. False if another reader still needs them."""
@@ -88,13 +100,14 @@ def _open(path: Path) -> sqlite3.Connection:
     return connection
 
 
-def _in_memory(copy_of: Path | None = None) -> sqlite3.Connection:
+def _in_memory() -> sqlite3.Connection:
+    """A copy of the database, or an empty one if there is none."""
     connection = sqlite3.connect(":memory:", isolation_level=None)
-    if copy_of:
-        log = copy_of.with_name(f"{copy_of.name}-wal")
+    if (path := location()).exists():
+        log = path.with_name(f"{path.name}-wal")
         # `immutable` needs no files beside the database, but would overlook what a log holds.
         mode = "mode=ro" if log.exists() and log.stat().st_size else "immutable=1"
-        with closing(sqlite3.connect(f"{copy_of.as_uri()}?{mode}", uri=True)) as source:
+        with closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True)) as source:
             source.backup(connection)
     _migrate(connection)
     return connection

@@ -88,12 +88,9 @@ CREATE VIRTUAL TABLE search USING fts5 (
     name, text, content = parts, content_rowid = id,
     tokenize = 'porter unicode61 remove_diacritics 2'
 );
-CREATE TRIGGER index_part AFTER INSERT ON parts
-WHEN new.kind NOT IN ('passage', 'note', 'reasoning') BEGIN
-    INSERT INTO search (rowid, name, text) VALUES (new.id, new.name, new.text);
-END;
+-- A search adds the parts that are new. FTS5 lists those that it has in search_docsize.
 CREATE TRIGGER unindex_part AFTER DELETE ON parts
-WHEN old.kind NOT IN ('passage', 'note', 'reasoning') BEGIN
+WHEN old.id IN (SELECT id FROM search_docsize) BEGIN
     INSERT INTO search (search, rowid, name, text) VALUES ('delete', old.id, old.name, old.text);
 END;
 """
