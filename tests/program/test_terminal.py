@@ -2,8 +2,10 @@
 
 import base64
 import os
+import select
 import shutil
 import signal
+import socket
 import sys
 import termios
 
@@ -15,7 +17,7 @@ from chatwin.options import Options
 from chatwin.store.chats import Chats
 from dev.harness import CHATWIN
 from dev.harness.json_client import JsonClient
-from dev.harness.terminal import Terminal
+from dev.harness.terminal import PASTE_MODE_ON, Terminal
 from tests.talk import answered
 
 CTRL_C, CTRL_D, UP, TAB = "\x03", "\x04", "\x1b[A", "\t"
@@ -259,3 +261,31 @@ def test_an_idle_prompt_sleeps(chat):
         return before == (process.num_ctx_switches(), process.cpu_times())
 
     assert terminal.wait(slept, timeout=20)
+
+
+def test_ctrl_c_while_the_chat_opens_hands_the_message_back(tiny, tmp_path):
+    os.mkfifo(tmp_path / "slow")
+    with Terminal("-m", tiny, "--max-tokens", 2, "--file", "slow", env=os.environ) as terminal:
+        terminal.wait(lambda: terminal.cursor_line == ">")
+        terminal.press("Early\r")
+        terminal.wait(lambda: PASTE_MODE_ON in terminal.output.partition("\x1b[?2004l")[2])
+        terminal.press("\x03")
+        terminal.wait(lambda: "Interrupted" in terminal.text and terminal.cursor_line == "> Early")
+        (tmp_path / "slow").write_text("file")
+        terminal.expect("thread")
+        terminal.enter()
+    assert sent() == ["slow:\n```\nfile\n```\n\nEarly"]
+
+
+def test_ctrl_c_ends_the_wait_for_a_stalled_hub(chat, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as hub:
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{hub.getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        terminal = chat()
+        terminal.press("/set model org/stalled\r")
+        terminal.wait(lambda: select.select([hub], [], [], 0)[0])
+        terminal.press("\x03")
+        terminal.expect("Interrupted")
+    terminal.wait(lambda: terminal.cursor_line == ">")
+    terminal.enter("Still here?")
+    assert sent() == ["Still here?"]
