@@ -6,8 +6,9 @@ from contextlib import nullcontext, suppress
 
 import pytest
 
-from chatwin import ChatwinError, events, paths, saved_chats
+from chatwin import ChatwinError, File, Session, events, paths, saved_chats
 from chatwin.llama.context import Context
+from chatwin.session import turn
 from chatwin.store.chats import Chats
 from tests.faults import failing_decode, failing_disk, on_disk
 from tests.talk import Talk, of, reply_in, said, saved_chat
@@ -30,6 +31,7 @@ def questions(chat_id=None):
     "lines",
     [
         [SECRET, "/undo"],
+        [SECRET, f"/chats {SECRET}", "/undo"],
         [SECRET, "/edit Never mind."],
         [SECRET, "/set save off", "/undo"],
         ["/set save off", SECRET, "/set save on"],
@@ -147,7 +149,7 @@ def test_the_disk_holds_what_was_kept_and_nothing_else(tiny, seed):
         lines = [word] * 6 + ["/undo", "/retry", f"/edit {word}", "/restore", "/continue", "/pin"]
         fault = chance.choices([nullcontext, failing_decode, failing_disk], [8, 1, 1])[0]
         with fault(chance), suppress(ChatwinError):
-            talk.do(chance.choice([*lines, "/set save off", "/set save on"]))
+            talk.do(chance.choice([*lines, "/chats qz", "/set save off", "/set save on"]))
         if talk.options.save:
             talk.configure()  # saving catches up
             kept = [(e.question.text, e.reply.text) for e in talk.exchanges if not e.private]
@@ -156,3 +158,67 @@ def test_the_disk_holds_what_was_kept_and_nothing_else(tiny, seed):
     talk.close()
     saved = str([saved_chat(chat.id) for chat in saved_chats()])
     assert [word for word in words if on_disk(word)] == [word for word in words if word in saved]
+
+
+@pytest.mark.parametrize("line", ["/fork", "/edit 1", "/retry", "/continue"])
+def test_neither_a_fork_nor_a_slow_reply_brings_a_deleted_chat_back(tiny, monkeypatch, line):
+    talk = chat_of(tiny, f"The {SECRET}.", f"Which {SECRET}?")
+    Chats().delete(deleted := talk.chat.id)
+    monkeypatch.setattr(turn, "_SAVE_EVERY", 0)
+    told = [info.text for info in of(events.Info, talk.do(line))]
+    assert sum(f"{deleted} has been deleted" in text for text in told) == 1
+    talk.do("Later.")
+    talk.close()
+    assert not on_disk(SECRET) and questions() == ["Later."]
+
+
+def test_a_fork_outlives_the_chat_that_it_came_from(tiny):
+    talk = chat_of(tiny, "One.", "/fork")
+    Chats().delete(talk.chat.parent)
+    talk.do("Two.")
+    assert questions() == ["One.", "Two."]
+
+
+def test_a_chat_that_is_opened_with_saving_off_is_left_as_it_is(tiny):
+    chat_of(tiny, "One.", "Two.").close()
+    before = saved_chat()
+    with Session(resume=True) as session:
+        list(session.retry())
+        session.undo()
+        session.undo()
+    assert saved_chat() == before
+
+
+def test_a_one_shot_call_with_a_smaller_window_unpins_nothing_for_good(tiny):
+    chat_of(tiny, "/pin " + "long " * 40).close()
+    with Session(resume=True, save=True, one_shot=True, ctx=128) as session:
+        session.send("Two.")
+        assert not session.pins
+    assert saved_chat().pins == {0}
+
+
+def test_a_recalled_passage_goes_with_one_message_alone(tiny):
+    talk = chat_of(tiny)
+    talk.attach(File("notes", f"The {SECRET} plays.\n\n" + "Nothing else happens.\n\n" * 99))
+    assert talk.recall(SECRET)
+    for line in ("Who plays?", "/undo", "Later."):
+        talk.do(line)
+    assert not on_disk(SECRET)
+
+
+def test_a_document_that_is_attached_twice_goes_once(tiny):
+    talk, file = chat_of(tiny), File("notes", "word " * 999)
+    talk.attach(file)
+    talk.attach(file)
+    assert len(talk.attached) == 1
+
+
+def test_what_waits_for_the_disk_is_still_saved_once_saving_is_off(tiny):
+    talk = chat_of(tiny, "One.")
+    old = talk.chat.id
+    with failing_disk():
+        for line in ("Two.", "/clear", "/set save off", f"/resume {old}"):
+            talk.do(line)
+    talk.do(SECRET)
+    talk.close()
+    assert not on_disk(SECRET) and questions(old) == ["One.", "Two."]

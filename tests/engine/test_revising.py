@@ -84,3 +84,21 @@ def test_restoring_after_more_was_said_forks_and_loses_nothing(tiny):
     longer = talk.chat
     talk.do("/restore")
     assert talk.exchanges == whole and saved_chat(longer.id).exchanges == longer.exchanges
+
+
+@pytest.mark.parametrize("line", ["/undo", "/retry"])
+def test_restoring_leaves_the_other_pins_as_they_are_now(tiny, line):
+    talk = three_turns(tiny)
+    for each in ("/pin 1", "/pin 3", line, "/unpin 1", "/pin 2", "/restore"):
+        talk.do(each)
+    assert talk.pins == [2, 3]
+
+
+def test_restoring_an_exchange_keeps_what_an_earlier_reply_has_gained(tiny):
+    talk = three_turns(tiny)
+    third = talk.last
+    talk.do("/undo")
+    talk.do("/continue")
+    longer = talk.last
+    talk.do("/restore")
+    assert talk.exchanges[1:] == (longer, third)

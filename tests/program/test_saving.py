@@ -109,3 +109,10 @@ def test_the_command_line_outranks_a_chat_reopened_later(small):
     with JsonClient(*small, "--ctx", 300) as second:
         second.ask(command=f"/resume {first.ready['chat']}")
     assert (second.ready["ctx"], second.ready["on_full"]) == (300, "reset")
+
+
+def test_no_save_leaves_a_reopened_chat_as_it_is(small):
+    run(*small, "--lines", stdin="One\n")
+    before = stored(None)
+    assert run("-c", "--no-save", "--lines", stdin="/retry\n/undo\n").returncode == 0
+    assert stored(None) == before

@@ -36,6 +36,7 @@ class Chat:
     pins: frozenset[int] = frozenset()
     unanswered: Exchange | None = None  # sent, but stopped before its reply began
     tools: tuple[str, ...] = field(default=(), compare=False)  # the session's; never saved
+    parent: str = field(default="", compare=False)  # the id of the chat that it was forked from
 
     @property
     def visible(self) -> list[int]:
@@ -59,6 +60,10 @@ class Chat:
     def changing(self, settings: Mapping[str, Any]) -> "Chat":
         return replace(self, options=replace(self.options, **settings))
 
+    def reopened(self, options: Options) -> "Chat":
+        """With its own options, and with `options` for those that belong to a session."""
+        return replace(self, options=replace(options, **self.options.of_chat()))
+
     def adding(self, exchange: Exchange, *, pinned: bool = False) -> "Chat":
         longer = replace(self, exchanges=(*self.exchanges, exchange), unanswered=None)
         return longer.pinning(len(self.exchanges), pinned)
@@ -72,7 +77,7 @@ class Chat:
         return self.up_to(len(self.exchanges) - 1)
 
     def forked(self) -> "Chat":
-        return replace(self, id=new_id(), unanswered=None)
+        return replace(self, id=new_id(), parent=self.id, unanswered=None)
 
     def pinning(self, index: int, pinned: bool) -> "Chat":
         return replace(self, pins=self.pins | {index} if pinned else self.pins - {index})

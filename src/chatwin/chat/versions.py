@@ -30,13 +30,15 @@ class Versions:
             raise ChatwinError("There is nothing to restore. It follows an undo, retry or edit.")
         version = self._earlier.pop()
         last = len(version.exchanges) - 1
-        restored = replace(current.up_to(last), exchanges=version.exchanges, pins=version.pins)
+        is_swap = not self._has_moved_on and last < len(current.exchanges)
+        is_pinned = last in (current if is_swap else version).pins
+        restored = current.up_to(last).adding(version.exchanges[last], pinned=is_pinned)
         if self._has_moved_on or len(current.exchanges) > len(version.exchanges):
             self._earlier.clear()
             return restored.forked()
         if len(current.exchanges) == len(version.exchanges):
             self._earlier.insert(0, current)
-        return restored
+        return replace(restored, unanswered=current.unanswered)
 
     def _belongs_to(self, chat: Chat) -> bool:
         return bool(self._earlier) and self._earlier[-1].id == chat.id

@@ -55,7 +55,9 @@ def _keywords(arguments: argparse.Namespace, is_one_shot: bool, may_ask: bool) -
     if "model" in given or resume is False:
         source = given if "model" in given else defaults
         source["model"] = fetched_model(source.get("model"), may_ask=may_ask).reference
-    if defaults.get("save") is None:
+    if "save" in given:
+        defaults["save"] = given["save"]
+    elif defaults.get("save") is None:
         defaults["save"] = True if resume is not False or not is_one_shot else None
     return {**given, "resume": resume, "defaults": defaults, "one_shot": is_one_shot}
 

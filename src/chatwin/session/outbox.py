@@ -27,16 +27,19 @@ class Outbox:
     def message(self, window: WindowManager, text: str, files: tuple[File, ...] = ()) -> Message:
         # Once the chat has changed, the passages may be of something that was taken back.
         passages = self._passages if window.chat.exchanges is self._quoted else ()
-        message = Message.user(text, *dict.fromkeys(self.files + files)).adding(*passages)
+        each_once = {(file.name, file.text): file for file in self.files + files}
+        message = Message.user(text, *each_once.values()).adding(*passages)
         if not window.policy.slides:
             return message
         return admission.with_documents(window.slot, window.chat, message)
 
     def sending(self, turn: Turn, asked: Exchange) -> Stream:
-        """The files go with the message, unless it fails before any reply."""
-        files, length, self.files = self.files, len(turn.window.chat.exchanges), ()
+        """All that waits goes with the message, unless that fails before any reply."""
+        waiting, length = (self.files, self._passages), len(turn.window.chat.exchanges)
+        self.files, self._passages = (), ()
         try:
             yield from turn.ask(asked)
         except ChatwinError:
-            self.files = files if len(turn.window.chat.exchanges) == length else ()
+            if len(turn.window.chat.exchanges) == length:
+                self.files, self._passages = waiting
             raise

@@ -196,6 +196,8 @@ def _resume(session: "Session", chat_id: str) -> Iterable[Event]:
 
 @registered("/export", "FILE", "write the chat as Markdown, or as JSON if FILE ends in .json")
 def _export(session: "Session", typed: str) -> str:
+    if typed == "--force":
+        raise ChatwinError("Use it like this: /export --force FILE")
     path = paths.one_from_typed(typed.removeprefix("--force "))
     if os.path.lexists(path) and not typed.startswith("--force "):
         raise ChatwinError(f"{path} exists. /export --force {typed} replaces it.")
