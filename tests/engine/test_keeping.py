@@ -222,3 +222,8 @@ def test_what_waits_for_the_disk_is_still_saved_once_saving_is_off(tiny):
     talk.do(SECRET)
     talk.close()
     assert not on_disk(SECRET) and questions(old) == ["One.", "Two."]
+
+
+def test_force_is_not_the_name_of_an_export(tiny):
+    with pytest.raises(ChatwinError, match="--force FILE"):
+        chat_of(tiny).do("/export --force")

@@ -71,8 +71,8 @@ def _fork(session: "Session", argument: str) -> str:
 def _forked(session: "Session", number: int | None) -> str:
     before = session.status().chat
     session.fork(number)
-    kept = counted(len(session.exchanges), "exchange")
-    return f"This is a new chat, with the first {kept}. /resume {before} goes back."
+    last = len(session.exchanges)
+    return f"This is a new chat, which ends with exchange {last}. /resume {before} goes back."
 
 
 @registered("/copy", "[N]", "copy the last reply, or its Nth code block")
