@@ -15,6 +15,7 @@ from dev.bench.contest import megabytes, timed, verdict
 from dev.evaluation.probing import recalled, work_ahead
 
 _MEGABYTES = (6, 60)
+_QUESTION = "Which answer has the weakest point?"
 _EXCHANGES = (20, 10_000)
 _UNRELATED = ["Explain how a {} works.", "Who invented the {}?", "Write a haiku about a {}."]
 _THINGS = ["barometer", "zip fastener", "harpsichord", "lighthouse", "telegraph", "sundial"]
@@ -50,11 +51,11 @@ def chats(model: Path) -> None:
 def _first_question(model: Path, size: int) -> tuple[float, float]:
     words, chance = inputs.long_text(0, 50_000).split(), random.Random(1)
     with Session(model=model, ctx=2048, max_tokens=1, threads=1) as session:
-        recalled(session, "Who is it for?", [File("warm-up.txt", " ".join(words)[:12_000] * 2)])
+        assert recalled(session, _QUESTION, [File("loads-the-embedder.txt", " ".join(words))])
         before = megabytes(os.getpid())
         lines = (
             f"{n} {' '.join(chance.choices(words, k=20))[:90]:<90}" for n in range(size * 10**4)
         )
         file = File("large.txt", "\n".join(lines))
-        seconds = timed(recalled, session, "Which answer has the weakest point?", [file])
+        seconds = timed(recalled, session, _QUESTION, [file])
         return seconds, megabytes(os.getpid()) - before

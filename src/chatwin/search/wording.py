@@ -31,7 +31,7 @@ _POINTS_BACK = re.compile(
     r"^\W*(and|y)\b|\b(he|his|him|she|her|its?|they|them|their|su)\b|[他她它呢]"
 )
 _A_FILE = re.compile(
-    r"\b(document|file|pdf|text|article|paper|report|manual|log|author)o?s?\b|文[档件章]"
+    r"\b(the|this|that|el|este) (document|file|pdf|text|article|paper|report|manual|log)|文[档件章]"
 )
 _PAGE = re.compile(r"(?i)\b(?:page|p\.|p[aá]gina|seite) ?(\d{1,6})\b|第\s?(\d{1,6})\s?页")
 _LINE = re.compile(r"(?i)\b(?:lines?|l[ií]nea|zeile) (\d{1,9})\b|第\s?(\d{1,9})\s?行")
@@ -83,7 +83,8 @@ def tells_of_a_change(text: str) -> bool:
 
 def is_follow_up(text: str) -> bool:
     """A question that leaves its subject to an earlier one: "Why?", "And his father?"."""
-    return asks(text) and (len(keywords(text)) < 2 or bool(_POINTS_BACK.search(text.lower())))
+    most_keywords = 6 if _POINTS_BACK.search(text.lower()) else 1
+    return asks(text) and len(keywords(text)) <= most_keywords
 
 
 def names_a_file(text: str) -> bool:
