@@ -102,3 +102,22 @@ def test_restoring_an_exchange_keeps_what_an_earlier_reply_has_gained(tiny):
     longer = talk.last
     talk.do("/restore")
     assert talk.exchanges[1:] == (longer, third)
+
+
+def test_going_back_from_a_fork_leaves_saving_off(tiny):
+    talk = three_turns(tiny)
+    old = talk.chat.id
+    for line in ("/set save off", "Hush.", "/set save on", "/fork", "/set save off"):
+        talk.do(line)
+    talk.do(f"/resume {old}")
+    assert talk.options.save is False and len(talk.exchanges) == 4
+
+
+def test_a_chat_that_a_fork_left_is_held_only_until_it_is_resumed(tiny):
+    talk = three_turns(tiny)
+    old = talk.chat.id
+    for line in ("/set save off", "Hush.", "/set save on", "/fork", f"/resume {old[:6]}", "Four?"):
+        talk.do(line)
+    for line in ("/clear", f"/resume {old}", "Five?"):
+        talk.do(line)
+    assert [question for question, _ in said(saved_chat(old))][3:] == ["Four?", "Five?"]

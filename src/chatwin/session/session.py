@@ -42,7 +42,7 @@ class Session:
     def __init__(
         self,
         *,
-        resume: str | bool = False,
+        resume: str | bool | None = False,
         tools: Sequence[Callable[..., Any] | dict[str, Any]] = (),
         approve: Approve | None = None,
         on_event: Notify | None = None,
@@ -73,7 +73,7 @@ class Session:
         self._opener = Opener(notify, cancelled, one_shot, self._runner.definitions)
         self._open: WindowManager | None = None
         try:
-            if resume is False:
+            if resume is False or resume is None:
                 self._open = self._opener.first(asked)
             else:
                 saved = self._journal.read(None if resume is True else resume, base)
@@ -364,10 +364,12 @@ class Session:
 
     def resume(self, chat_id: str) -> None:
         """Change to the chat whose id starts so."""
-        chat = self._left_unsaved.get(chat_id) or self._journal.read(chat_id, self.options)
+        options = self._idle.chat.options
+        held = [c for c in self._left_unsaved.values() if chat_id and c.id.startswith(chat_id)]
+        chat = held[0].reopened(options) if held else self._journal.read(chat_id, options)
         self._leave_chat()
         left, self._open = self._window.chat, self._opener.saved(chat, self._given, self._window)
-        if self._left_unsaved.pop(chat_id, None):
+        if self._left_unsaved.pop(chat.id, None):
             self._hold_if_unsaved(left)
         self.detach()
 
