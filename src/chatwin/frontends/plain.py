@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from functools import partial
 
-from chatwin import ChatwinError, UsageError, documents, files
+from chatwin import ChatwinError, UsageError, files
 from chatwin.errors import INTERRUPTED
 from chatwin.frontends import commands, requests
 from chatwin.frontends.display import Display
@@ -82,13 +82,22 @@ def _piped_input(display: Display) -> tuple[str, str]:
     reminder = threading.Timer(_PATIENCE, display.notice, [waiting])
     reminder.start()
     try:
-        data = sys.stdin.buffer.read(documents.MAX_BYTES + 1)
+        decoded = _read_stdin()
     finally:
         reminder.cancel()
-    decoded = documents.read_bytes(data, "Standard input")
     if decoded.text.strip() or _is_null_device():
         return decoded.text, decoded.notice
     return "", "The piped input was empty, so the message goes without it."
+
+
+def _read_stdin() -> files.Decoded:
+    if not (start := sys.stdin.buffer.read(1)):
+        return files.Decoded("")
+    from chatwin import documents
+
+    return documents.read_bytes(
+        start + sys.stdin.buffer.read(documents.MAX_BYTES), "Standard input"
+    )
 
 
 def _is_null_device() -> bool:

@@ -16,7 +16,6 @@ from chatwin.engine import memory
 from chatwin.errors import Cancelled, ChatwinError, UsageError, never
 from chatwin.events import Context, Dropped, Info, Notify, Reply, Status
 from chatwin.options import Options, checked
-from chatwin.search.index import Index
 from chatwin.session import attachments, sources
 from chatwin.session.attachments import Attachable
 from chatwin.session.history import History
@@ -63,7 +62,7 @@ class Session:
         notify = self._relay.notify
         self._given = self._checked(options)
         self._journal = Journal(notify, saves_options=not (one_shot and resume))
-        self._index, self._versions = Index(notify, cancelled), Versions()
+        self._index, self._versions = sources.lazy_index(notify, cancelled), Versions()
         self._outbox, self._mirror = Outbox(), Mirror()
         self._left_unsaved: dict[str, Chat] = {}  # by a fork, which must lose nothing
         self._retries, self._has_replied = 0, False
@@ -261,7 +260,7 @@ class Session:
         """The passages of the chat and its documents that match. They go with the next message."""
         window = self._idle
         budget, count = 2 * sources.recall_budget(window), window.prompter.tokenizer.count
-        found = self._index.find(
+        found = self._index().find(
             window.chat, filesystem.require_unicode(words), budget, count, self.attached
         )
         self._outbox.quote(window, found)
@@ -388,7 +387,7 @@ class Session:
         if not window.prefill(target):
             raise Cancelled
         if self._needs_index:
-            self._index.catch_up(window.chat, self.attached)
+            self._index().catch_up(window.chat, self.attached)
         if not self._has_replied:  # only what follows a reply counts towards the next one
             window.restart_tally()
         self._has_replied = False
@@ -401,7 +400,7 @@ class Session:
         window = self._idle
         if self.options.read_ahead:
             yield from read_ahead.steps(window, Message.user(text, *self.attached), is_wanted)
-        while self._needs_index and not self._index.follow(window.chat, self.attached):
+        while self._needs_index and not self._index().follow(window.chat, self.attached):
             yield 0
 
     @property

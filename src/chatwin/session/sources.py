@@ -4,22 +4,40 @@ A question gets the best passages of old exchanges and of documents. A request a
 document, or all of the chat, gets notes that were taken by going through every part of it.
 """
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
+from functools import cache
+from itertools import compress
+from operator import attrgetter
+from typing import TYPE_CHECKING
 
 from chatwin.chat import transcript
 from chatwin.chat.messages import Document, Exchange, File, Message, Note, Passage
-from chatwin.events import Event, Recalled
-from chatwin.generation import whole
-from chatwin.search import scope
-from chatwin.search.index import Index
+from chatwin.events import Event, Notify, Recalled
 from chatwin.window import admission
 from chatwin.window.manager import WindowManager
+
+if TYPE_CHECKING:
+    from chatwin.search.index import Index
+
+LazyIndex = Callable[[], "Index"]
 
 _RECALL_BUDGET, _DOCUMENT_BUDGET = 200, 1024  # tokens
 
 
+def lazy_index(notify: Notify, cancelled: Callable[[], bool]) -> LazyIndex:
+    """A chat that never slides and has no document need not even import the search."""
+
+    @cache
+    def index() -> "Index":
+        from chatwin.search.index import Index
+
+        return Index(notify, cancelled)
+
+    return index
+
+
 def gather(
-    window: WindowManager, index: Index, asked: Exchange, *, is_whole: bool
+    window: WindowManager, index: LazyIndex, asked: Exchange, *, is_whole: bool
 ) -> Generator[Event, None, Exchange]:
     """`asked`, with what it needs. `is_whole` says that it is about all of something."""
     question, room = asked.question, spare_room(window, asked)
@@ -31,6 +49,8 @@ def gather(
         # If nothing matches in the message's own documents, all of them has to be gone through.
         if passages or not (files := list(question.all(Document))):
             return asked.asking(question.adding(*passages))
+    from chatwin.generation import whole
+
     notes = yield from whole.notes(window, files, question.text, room, every_line=is_whole)
     origin = "the notes on all of " + (files[0].name if len(files) == 1 else "the files")
     return asked.asking(question.adding(Passage(notes, file=origin)))
@@ -55,23 +75,25 @@ def recall_budget(window: WindowManager) -> int:
 
 
 def recalls(window: WindowManager) -> bool:
-    return window.chat.options.recall and window.policy.slides and window.chat.start > 0
+    chat = window.chat
+    has_lost_text = chat.start > 0 or any(e.dropped or e.cut for e in chat.exchanges)
+    return chat.options.recall and window.policy.slides and has_lost_text
 
 
 def consult(
-    window: WindowManager, index: Index, question: Message, room: int
+    window: WindowManager, index: LazyIndex, question: Message, room: int
 ) -> tuple[Passage, ...]:
     count = window.prompter.tokenizer.count
-    return index.consult(window.chat, question, min(_DOCUMENT_BUDGET, room), count)
+    return index().consult(window.chat, question, min(_DOCUMENT_BUDGET, room), count)
 
 
 def search(
-    window: WindowManager, index: Index, question: Message, room: int
+    window: WindowManager, index: LazyIndex, question: Message, room: int
 ) -> tuple[Passage, ...]:
     recalled: tuple[Passage, ...] = ()
     count, budget = window.prompter.tokenizer.count, recall_budget(window)
     if recalls(window) and budget <= room:
-        recalled = index.recall(window.chat, question, budget, count)
+        recalled = index().recall(window.chat, question, budget, count)
     if not (question.all(Document) or out_of_sight(window)):
         return recalled
     room -= sum(count(passage.text) for passage in recalled)
@@ -79,16 +101,18 @@ def search(
 
 
 def _to_go_through(window: WindowManager, question: Message, is_whole: bool) -> list[File]:
-    chat, text = window.chat, question.text
-    if own := question.all(Document):
-        return list(own) if is_whole or scope.asks_about_all(text) else []
-    if question.attachments:  # they are in the window whole
+    chat, own = window.chat, question.all(Document)
+    files = list[File](own) if question.attachments else out_of_sight(window)
+    has_lost_exchanges = not question.attachments and len(chat.visible) < len(chat.exchanges)
+    if not (files or has_lost_exchanges):
         return []
-    files, has_lost_exchanges = out_of_sight(window), len(chat.visible) < len(chat.exchanges)
-    is_about_chat = has_lost_exchanges and recalls(window) and scope.asks_about_chat(text)
-    if is_about_chat or (is_whole and has_lost_exchanges and not files):
+    from chatwin.search import scope
+
+    is_about_chat = has_lost_exchanges and recalls(window) and scope.asks_about_chat(question.text)
+    if is_about_chat or (is_whole and not files):
         return [File("this chat", transcript.as_dialogue(chat))]
-    return files if files and (is_whole or scope.asks_about_all(text, in_doubt=False)) else []
+    is_about_files = is_whole or (files and scope.asks_about_all(question.text, in_doubt=bool(own)))
+    return files if is_about_files else []
 
 
 def out_of_sight(window: WindowManager) -> list[File]:
@@ -96,8 +120,8 @@ def out_of_sight(window: WindowManager) -> list[File]:
     chat, with_old_files = window.chat, recalls(window)
     return [
         file
-        for index, exchange in enumerate(chat.exchanges)
-        for file in exchange.files
+        for index in compress(range(len(chat.exchanges)), map(attrgetter("files"), chat.exchanges))
+        for file in chat.exchanges[index].files
         if isinstance(file, Document)
         or (with_old_files and index < chat.start and index not in chat.pins)
     ]

@@ -8,7 +8,6 @@ from typing import Any
 
 from chatwin import events
 from chatwin.chat.messages import Document, Exchange, Message, ToolCall, ToolResult
-from chatwin.search.index import Index
 from chatwin.session import sources
 from chatwin.tools import config
 from chatwin.tools.toolbox import Toolbox
@@ -60,7 +59,7 @@ class Runner:
 
 
 def result_message(
-    window: WindowManager, index: Index, asked: Exchange, call: ToolCall, text: str
+    window: WindowManager, index: sources.LazyIndex, asked: Exchange, call: ToolCall, text: str
 ) -> Message:
     """A result that would crowd the window becomes a document, and its best passages are shown."""
     room = sources.spare_room(window, asked.asking(asked.question)) // 2

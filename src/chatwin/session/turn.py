@@ -13,7 +13,6 @@ from chatwin.chat.versions import Versions
 from chatwin.errors import Cancelled, NoAnswer, WindowFull
 from chatwin.generation.generator import Generation
 from chatwin.options import Options
-from chatwin.search.index import Index
 from chatwin.session import sources, steps
 from chatwin.session.relay import Stream
 from chatwin.store.journal import Journal
@@ -35,7 +34,7 @@ _WHY_NO_ANSWER = {
 class Turn:
     window: WindowManager
     journal: Journal
-    index: Index
+    index: sources.LazyIndex
     versions: Versions
     runner: steps.Runner
     options: Options  # the chat's, with those of this call
