@@ -1,5 +1,6 @@
 """The options, each defined once for Python, the command line, config.toml, /set and the docs."""
 
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
@@ -62,6 +63,16 @@ def _parse_schema(text: str) -> str:
         return json.dumps(json.loads(source), ensure_ascii=False)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"The schema is not JSON: {error}.") from error
+
+
+def _parse_workers(text: str) -> str | None:
+    if text.lower() in ("", "off"):
+        return None
+    addresses = [address.strip() for address in text.split(",")]
+    for address in addresses:
+        found = re.fullmatch(r"[\w.-]+:([0-9]+)", address)
+        _within(int, 1, 2**16 - 1).parse(found[1] if found else "")
+    return ",".join(addresses)
 
 
 SWITCH = Kind("on|off", "on or off", _parse_switch, ("on", "off"))
@@ -144,7 +155,16 @@ class Options:
         "f16", _one_of("f16", "q8_0"), "the precision of the KV cache; q8_0 takes half the memory"
     )
     gpu_layers: int | None = _option(
-        None, _within(int, -1, 9999), "layers on the GPU; -1 is all (default: all, in a GPU build)"
+        None,
+        _within(int, -1, 9999),
+        "layers on the GPU or the workers; -1 is all (default: all, if there are any)",
+    )
+    # A reopened chat must never send its text to another machine unasked.
+    rpc: str | None = _option(
+        None,
+        Kind("HOST:PORT,...", "HOST:PORT for each worker, with commas, or off", _parse_workers),
+        "split the model over these `chatwin rpc-server` workers",
+        of_chat=False,
     )
     template: str | None = _option(None, FILE, "a Jinja chat template (default: the model's)")
     think: str = _option(
@@ -269,6 +289,8 @@ def checked(values: Mapping[str, object], tell: Tell = _silent) -> dict[str, Any
             settings |= parse_setting(name, spell(value), tell)
         elif isinstance(value, Mapping) and name == "schema":
             settings |= parse_setting(name, _as_json(value))
+        elif isinstance(value, list | tuple) and name == "rpc":
+            settings |= parse_setting(name, ",".join(map(str, value)))
         elif isinstance(value, list | tuple) and name in SPECS and SPECS[name].kind.repeats:
             settings[name] = tuple(one for item in value for one in checked({name: item})[name])
         else:

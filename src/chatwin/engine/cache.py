@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import numpy as np
+
 from chatwin.engine import router
 from chatwin.engine.matching import Spelling, align, evicted_span
 from chatwin.engine.router import FULL_TILE, Router
@@ -50,8 +52,12 @@ class Cache:
         shift: Shift | None,
         packs: bool,
         router: Router | None = None,
+        reopen: Callable[[Callable[[], bool]], Context] | None = None,
     ) -> None:
-        """`packs`: close the holes that slides leave, which takes a brief copy of the cache."""
+        """`packs`: close the holes that slides leave, which takes a brief copy of the cache.
+
+        `reopen` gives a context in place of one that has lost a worker.
+        """
         self.context, self.can_shift = context, shift is not None
         self.tokens: list[int] = []
         self.restart_tally()
@@ -60,6 +66,7 @@ class Cache:
         self.needs_checkpoints = context.model.is_recurrent or context.model.attention_span > 0
         self._spelling, self._shift, self._router = spelling, shift or Shift(), router
         self._packs = packs and not self.needs_checkpoints  # their saved states omit cells
+        self._reopen = reopen
         self._extent = 0  # cells up to the highest in use, holes included
         self._checkpoints: dict[int, State] = {}
         self._shifted_from: int | None = None  # tokens from here on still reflect evicted text
@@ -90,6 +97,8 @@ class Cache:
 
         `landmarks` are checkpoint positions: lengths of `target` that a later sync may rewind to.
         """
+        if self._is_lost and not self._recover(pace):
+            return False
         kept, covered = align(self.tokens, target, self._spelling)
         wanted = (self.tokens[:kept] + target[covered:])[: self.context.size]
         stops = [self.size_for(target[:length]) for length in landmarks]
@@ -155,6 +164,8 @@ class Cache:
         self.rewind(self._unshifted)
 
     def export(self) -> Contents:
+        if self._is_lost:
+            return Contents([], 0, np.empty(0, np.uint8))
         self._finish_shift()  # or the state would have new positions and old keys
         self._route(Router.settle, 0)
         return Contents(list(self.tokens), self._unshifted, self.context.save())
@@ -163,7 +174,7 @@ class Cache:
         """Take on what was exported from a like context, or failing that be empty."""
         self._truncate(0)
         size = len(contents.tokens)
-        fits = 0 < size <= self.context.size
+        fits = 0 < size <= self.context.size and not self._is_lost
         if fits:
             self._route(Router.settle, size)
         if fits and self._load(contents.state) and self.context.positions().stop == size:
@@ -176,6 +187,20 @@ class Cache:
     @property
     def _unshifted(self) -> int:
         return len(self.tokens) if self._shifted_from is None else self._shifted_from
+
+    @property
+    def _is_lost(self) -> bool:
+        return self.context.model.placement.is_lost
+
+    def _recover(self, pace: Pace) -> bool:
+        """Start again, empty, on workers that have come back. False if cancelled meanwhile."""
+        assert self._reopen
+        self._truncate(0)
+        try:
+            self.context.become(self._reopen(pace.cancelled))
+        except Cancelled:
+            return False
+        return True
 
     def _batch_size(self, pace: Pace) -> int:
         size = self.context.batch

@@ -13,6 +13,7 @@ from chatwin.engine.tuning.settings import Settings
 from chatwin.errors import Cancelled, ChatwinError
 from chatwin.llama.header import Header
 from chatwin.llama.model import Model
+from chatwin.llama.placement import LOCAL, Placement
 from chatwin.llama.sampler import Sampling
 from chatwin.models.local import LocalModel
 from chatwin.options import Options
@@ -28,6 +29,7 @@ class Engine:
     identity: Identity  # of the files as they were loaded, whatever has become of them
     header: Header
     model: Model
+    _loaded_with: Settings
     _weights: dict[bool, Model] = field(repr=False)  # by whether repacking was asked for
 
     def sampling(self, options: Options) -> Sampling:
@@ -48,17 +50,23 @@ class Engine:
 
     def weights(self, repack: bool, cancelled: Callable[[], bool]) -> Model:
         """The model with its weights repacked or mapped. `model` if they cannot be had so."""
-        if repack not in self._weights:
+        if not self._holds(repack):
             with _one_load_at_a_time(cancelled):
-                if repack not in self._weights:
+                if not self._holds(repack):
                     self._weights[repack] = self._load_again(repack, cancelled)
         return self._weights[repack]
 
+    def _holds(self, repack: bool) -> bool:
+        return repack in self._weights and not self._weights[repack].placement.is_lost
+
     def _load_again(self, repack: bool, cancelled: Callable[[], bool]) -> Model:
+        wanted = replace(self._loaded_with, repack=repack)
+        if self.model.placement.is_lost:
+            return _read(self.file, self.identity, wanted, cancelled)
         if not repack and not self.model.is_repacked:
             return self.model
         try:
-            other = _read(self.file, self.identity, repack, self.model.gpu_layers, cancelled)
+            other = _read(self.file, self.identity, wanted, cancelled)
         except Cancelled:
             raise
         except ChatwinError:  # the file is gone or replaced, or memory is short
@@ -77,8 +85,8 @@ def identify(file: LocalModel) -> Identity:
         raise ChatwinError(f"Cannot read the model {error.filename}: {error.strerror}.") from error
 
 
-def find(file: LocalModel, identity: Identity, gpu_layers: int) -> Engine | None:
-    return _loaded.get((file.reference, identity, gpu_layers))
+def find(file: LocalModel, identity: Identity, chosen: Settings) -> Engine | None:
+    return _loaded.get((file.reference, identity, chosen.gpu_layers, chosen.rpc))
 
 
 def load(
@@ -89,16 +97,15 @@ def load(
     cancelled: Callable[[], bool],
 ) -> Engine:
     """Load the weights, unless another chat already has."""
-    repack, gpu_layers = chosen.repack, chosen.gpu_layers
     with _one_load_at_a_time(cancelled):
-        if engine := find(file, identity, gpu_layers):
+        if engine := find(file, identity, chosen):
             return engine
         with file.explaining_failure():
-            model = _read(file, identity, repack, gpu_layers, cancelled)
+            model = _read(file, identity, chosen, cancelled)
         if not (model.writes_text and header.is_causal):
             raise ChatwinError(f"{file.name} is not a chat model. `chatwin models` suggests some.")
-        engine = Engine(file, identity, header, model, {repack: model})
-        _loaded[file.reference, identity, gpu_layers] = engine
+        engine = Engine(file, identity, header, model, chosen, {chosen.repack: model})
+        _loaded[file.reference, identity, chosen.gpu_layers, chosen.rpc] = engine
         return engine
 
 
@@ -113,12 +120,16 @@ def _one_load_at_a_time(cancelled: Callable[[], bool]) -> Iterator[None]:
         _loading.release()
 
 
+def _placement(chosen: Settings) -> Placement:
+    if not chosen.rpc:
+        return LOCAL
+    from chatwin.llama.rpc.workers import Workers
+
+    return Workers(chosen.rpc)
+
+
 def _read(
-    file: LocalModel,
-    identity: Identity,
-    repack: bool,
-    gpu_layers: int,
-    cancelled: Callable[[], bool],
+    file: LocalModel, identity: Identity, chosen: Settings, cancelled: Callable[[], bool]
 ) -> Model:
     """Loads in a thread, as llama.cpp cannot be stopped until a cold file is read from disk."""
     loaded: Future[Model] = Future()
@@ -126,9 +137,14 @@ def _read(
 
     def run() -> None:
         try:
-            loaded.set_result(
-                Model(file.path, repack=repack, gpu_layers=gpu_layers, cancelled=abandoned.is_set)
+            model = Model(
+                file.path,
+                repack=chosen.repack,
+                gpu_layers=chosen.gpu_layers,
+                placement=_placement(chosen),
+                cancelled=abandoned.is_set,
             )
+            loaded.set_result(model)
         except Exception as error:
             loaded.set_exception(error)
 

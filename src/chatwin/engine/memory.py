@@ -52,6 +52,9 @@ def check(file: LocalModel, weights: int, header: Header, ctx: int, chosen: Sett
             f"{file.name} has attention heads of size {odd[0]}, and a {chosen.cache_type} cache "
             f"needs a multiple of {_QUANTISED_BLOCK}. Use --cache-type f16."
         )
+    if chosen.rpc:
+        _check_workers(file, weights + footprint(header, ctx, chosen).least, ctx, chosen)
+        return
     if not chosen.repack:  # mapped weights are paged in as they are used, and most experts are idle
         weights = int(weights * header.active_share)
     window, usable = footprint(header, ctx, chosen).least, hardware.usable_memory()
@@ -61,4 +64,15 @@ def check(file: LocalModel, weights: int, header: Header, ctx: int, chosen: Sett
             f"{file.name} takes {byte_size(file.size)} and a window of {ctx:,} tokens takes "
             f"{byte_size(window)}, but only {byte_size(usable)} of memory is free. "
             f"Use a smaller {way_out}."
+        )
+
+
+def _check_workers(file: LocalModel, needed: int, ctx: int, chosen: Settings) -> None:
+    from chatwin.llama.rpc.workers import Workers
+
+    usable = Workers(chosen.rpc).free_memory()
+    if needed > usable and chosen.gpu_layers < 0:
+        raise ChatwinError(
+            f"{file.name} and a window of {ctx:,} tokens take {byte_size(needed)}, but the workers "
+            f"have only {byte_size(usable)}. Add one, or use a smaller --ctx or model."
         )

@@ -120,7 +120,8 @@ class Probe:
             size=2,
             threads=hardware.usable_cores(),
             batch=1,
-            flash=like.cache_type != "f16",
+            # Saving transposed values takes a round trip to a worker for every dimension.
+            flash=like.cache_type != "f16" or (like.flash and bool(like.model.placement.addresses)),
             cache_type=like.cache_type,
         )
         # A model with learnt position embeddings has none beyond its window.

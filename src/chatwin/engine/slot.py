@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -69,7 +70,7 @@ def load(
     chosen = settings.choose(options, identity, ctx)
     template = _template(options, header, file)
 
-    engine = engines.find(file, identity, chosen.gpu_layers)
+    engine = engines.find(file, identity, chosen)
     if old and old.engine is engine and (old.settings, old.ctx) == (chosen, ctx):
         return replace(old, prompter=_prompter(old.engine.model, template, sandbox, options))
 
@@ -82,18 +83,31 @@ def load(
 
     rope = header.uses_long_rope(ctx)
     cache_key = memo.digest(
-        identity, library.BUILD, chosen.flash, chosen.gpu_layers, rope, chosen.cache_type
+        identity,
+        library.BUILD,
+        chosen.flash,
+        chosen.gpu_layers,
+        rope,
+        chosen.cache_type,
+        *chosen.rpc,
     )
     with stopped_by(cancelled):
         way = shift.verified(context, header, cache_key)
         if routing and not way:  # only a verified shift shows that we know its saved states
             routing.fix_attention(cancelled)
         costs_key = memo.digest(cache_key, hardware.processor(), vars(plan.first), context.flash)
+        cores = 0 if chosen.rpc else chosen.threads  # how busy this machine is hardly matters then
         batches = costs.remembered(
-            f"batches-{costs_key}", chosen.threads, lambda: [*costs.batch_costs(context).items()]
+            f"batches-{costs_key}", cores, lambda: [*costs.batch_costs(context).items()]
         )
-    packs = memory.should_pack(header, ctx, chosen)
-    cache = Cache(context, prompter.tokenizer.spelling, shift=way, packs=packs, router=routing)
+    cache = Cache(
+        context,
+        prompter.tokenizer.spelling,
+        shift=way,
+        packs=memory.should_pack(header, ctx, chosen),
+        router=routing,
+        reopen=partial(_context, engine, ctx, plan.usual),
+    )
     return Slot(engine, chosen, sandbox, prompter, cache, dict(batches), cache_key)
 
 
@@ -128,9 +142,12 @@ def _open(
     if plan.routes and not engine.model.attention_span:  # a sliding window's state omits cells
         routing = Router(engine, ctx, plan.usual, plan.first, cancelled)
         return routing.context, routing
-    full_swa = memory.affords_full_swa(engine.header, ctx, plan.usual)
-    model = engine.weights(plan.usual.repack, cancelled)
-    return plan.usual.context(model, ctx, full_swa=full_swa), None
+    return _context(engine, ctx, plan.usual, cancelled), None
+
+
+def _context(engine: Engine, ctx: int, chosen: Settings, cancelled: Callable[[], bool]) -> Context:
+    full_swa = memory.affords_full_swa(engine.header, ctx, chosen)
+    return chosen.context(engine.weights(chosen.repack, cancelled), ctx, full_swa=full_swa)
 
 
 def _prompter(model: Model, template: str, sandbox: Sandbox, options: Options) -> Prompter:

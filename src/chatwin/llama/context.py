@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +20,7 @@ from chatwin.llama.library import (
     with_callbacks,
 )
 from chatwin.llama.lifetime import Owned, guarded
-from chatwin.llama.model import GPU_TOO_SMALL, Model
+from chatwin.llama.model import Model
 
 MAX_OUTPUTS = 64  # rows of logits in one decode; asking for more aborts the process
 _ABORTED = 2
@@ -78,14 +79,15 @@ class Context:
         if on_node:
             params.cb_eval = self._on_node = api.ggml_backend_sched_eval_callback(on_node)
         with backends(blas=blas):
-            self.handle = api.llama_init_from_model(model.handle, params)
+            create = partial(api.llama_init_from_model, model.handle, params)
+            self.handle = model.placement.call(None, create)
         if not self.handle:
             raise failure(
                 f"Cannot make a window of {size:,} tokens",
                 "Try a smaller --ctx.",
-                if_out_of_memory=GPU_TOO_SMALL if model.gpu_layers else "",
+                if_out_of_memory=model.placement.too_small if model.gpu_layers else "",
             )
-        self._owned = Owned(self.handle, _free, needs=model)
+        self._owned = Owned(self.handle, partial(model.placement.free, _free), needs=model)
 
         self._abort: object = None  # must live as long as llama.cpp may call it
         self.model, self.cache_type, self.flash = model, cache_type, flash is not False
@@ -100,6 +102,10 @@ class Context:
     def become(self, other: "Context") -> None:
         """Free this context and stand for `other`, so that samplers and caches follow."""
         vars(self).update(vars(other))
+
+    def call(self, function: Callable[..., Any], *arguments: object) -> Any:
+        """Call a function of this context that reaches the layers, wherever they are."""
+        return self.model.placement.call(self.handle, partial(function, self.handle, *arguments))
 
     def decode(
         self,
@@ -118,9 +124,7 @@ class Context:
         if abort or self._abort:
             self._abort = abort and api.ggml_abort_callback(lambda _: abort())
             api.llama_set_abort_callback(self.handle, self._abort or _NO_CALLBACK, None)
-        decode = partial(api.llama_decode, self.handle, batch)
-        status = with_callbacks(decode) if abort else decode()
-        api.llama_synchronize(self.handle)  # a GPU returns at once, and callers time this
+        status = self.call(partial(with_callbacks, _decode) if abort else _decode, batch)
         if status == _ABORTED:
             forget_errors()
         if status not in (0, _ABORTED):
@@ -133,7 +137,7 @@ class Context:
 
     def logits_in_place(self, row: int) -> NDArray[np.float32]:
         """These last only until the next decode."""
-        pointer = api.llama_get_logits_ith(self.handle, row)
+        pointer = self.call(api.llama_get_logits_ith, row)
         return np.ctypeslib.as_array(pointer, (self.model.vocab_size,))
 
     def positions(self) -> range:
@@ -161,14 +165,20 @@ class Context:
     def save(self, *, partial: bool = False) -> State:
         """The sequence's state; if `partial`, only what `remove` cannot rewind."""
         flags = api.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY if partial else 0
-        state = np.empty(api.llama_state_seq_get_size_ext(self.handle, 0, flags), np.uint8)
-        api.llama_state_seq_get_data_ext(self.handle, _pointer(state), len(state), 0, flags)
+        state = np.empty(self.call(api.llama_state_seq_get_size_ext, 0, flags), np.uint8)
+        self.call(api.llama_state_seq_get_data_ext, _pointer(state), len(state), 0, flags)
         return state
 
     def load(self, state: State, *, partial: bool = False) -> bool:
         flags = api.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY if partial else 0
-        read = api.llama_state_seq_set_data_ext(self.handle, _pointer(state), len(state), 0, flags)
+        read = self.call(api.llama_state_seq_set_data_ext, _pointer(state), len(state), 0, flags)
         return bool(read)
+
+
+def _decode(handle: int, batch: object) -> int:
+    status: int = api.llama_decode(handle, batch)
+    api.llama_synchronize(handle)  # a GPU or a worker returns at once, and callers time this
+    return status
 
 
 def _pointer(state: State) -> object:

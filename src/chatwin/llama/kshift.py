@@ -26,5 +26,5 @@ def decode_alone(context: Context, token: int, position: int) -> None:
     batch = api.llama_batch_get_one(tokens, 1)
     batch.pos = positions
     api.llama_set_abort_callback(context.handle, api.ggml_abort_callback(), None)  # a flush's
-    if status := api.llama_decode(context.handle, batch):
+    if status := context.call(api.llama_decode, batch):
         raise failure(f"llama.cpp failed to decode (code {status})", "Try a smaller --ctx.")

@@ -46,7 +46,10 @@ unguarded: Any = llama_cpp  # for a hot loop that is guarded as a whole
 QUANTS = ("Q8_0", "Q6_K", "Q5_K_M", "Q5_1", "Q5_0", "Q4_K_M", "Q4_1", "Q4_0", "F16", "F32")
 _LOG_ERROR = 4  # ggml's number; the binding's own table has it wrong
 _errors: deque[str] = deque(maxlen=8)
-_REGISTRY = {"ggml_backend_reg_by_name", "ggml_backend_register", "ggml_backend_unload"}
+CPU, _GPU, _INTEGRATED_GPU = range(3)  # ggml's kinds of device
+_REGISTRY = {
+    f"ggml_backend_{name}" for name in ("reg_by_name", "register", "unload", "dev_count", "dev_get")
+}
 _verbose = False
 _transcript: list[str] | None = None
 _backends_lock = threading.Lock()
@@ -91,13 +94,22 @@ _log_callback = api.llama_log_callback(_log)
 api.llama_log_set(_log_callback, None)
 api.llama_backend_init()
 
-_backend_named = declare("ggml_backend_reg_by_name", ctypes.c_void_p, ctypes.c_char_p)
+backend_named = declare("ggml_backend_reg_by_name", ctypes.c_void_p, ctypes.c_char_p)
 _register = declare("ggml_backend_register", None, ctypes.c_void_p)
 _unload = declare("ggml_backend_unload", None, ctypes.c_void_p)
-_blas = _backend_named(b"BLAS")
+_device_count = declare("ggml_backend_dev_count", ctypes.c_size_t)
+_device = declare("ggml_backend_dev_get", ctypes.c_void_p, ctypes.c_size_t)
+_device_kind = declare("ggml_backend_dev_type", ctypes.c_int, ctypes.c_void_p)
+_blas = backend_named(b"BLAS")
 
-HAS_BLAS = bool(_blas)
-HAS_GPU = bool(api.llama_supports_gpu_offload())
+
+def devices_of(*kinds: int) -> list[int]:
+    devices = map(_device, range(_device_count()))
+    return [device for device in devices if _device_kind(device) in kinds]
+
+
+GPUS = devices_of(_GPU, _INTEGRATED_GPU)  # llama_supports_gpu_offload counts RPC as one
+HAS_BLAS, HAS_GPU, HAS_RPC = bool(_blas), bool(GPUS), bool(backend_named(b"RPC"))
 BUILD = f"{llama_cpp.__version__} {api.llama_print_system_info().decode()} blas={HAS_BLAS}"
 
 atexit.register(lifetime.close, patience=10 if HAS_GPU else 0.2)  # only Metal insists on it
@@ -134,7 +146,7 @@ def backends(*, blas: bool) -> Iterator[list[str]]:
             "and pkg-config and run make again."
         )
     with _backends_lock:
-        if blas != bool(_backend_named(b"BLAS")):
+        if blas != bool(backend_named(b"BLAS")):
             (_register if blas else _unload)(_blas)
         _transcript = []
         try:

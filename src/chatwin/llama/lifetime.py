@@ -9,7 +9,7 @@ import functools
 import time
 import weakref
 from collections.abc import Callable
-from threading import get_ident
+from threading import Thread, get_ident
 from typing import ParamSpec, TypeVar
 
 Arguments = ParamSpec("Arguments")
@@ -17,13 +17,13 @@ Result = TypeVar("Result")
 
 _inside: list[int] = []  # a thread's id for each guarded call that it is in
 _closed = False
-_alive: dict[object, tuple[Callable[[int], None], int, object]] = {}  # oldest first
+_alive: dict[object, tuple[Callable[[int], object], int, object]] = {}  # oldest first
 
 
 class Owned:
     """Keep this for as long as `handle` is used. `needs` is freed only after it."""
 
-    def __init__(self, handle: int, free: Callable[[int], None], needs: object = None) -> None:
+    def __init__(self, handle: int, free: Callable[[int], object], needs: object = None) -> None:
         _alive[key := object()] = free, handle, needs
         weakref.finalize(self, _dropped, key).atexit = False
 
@@ -42,6 +42,12 @@ def guarded(function: Callable[Arguments, Result]) -> Callable[Arguments, Result
             _inside.remove(thread)
 
     return call
+
+
+def abandon(thread: Thread) -> None:
+    """Exit is not to wait for this thread, whose call will never return."""
+    while thread.ident in _inside:
+        _inside.remove(thread.ident)
 
 
 def close(patience: float) -> None:

@@ -4,18 +4,15 @@ import ctypes
 import os
 import re
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
 from chatwin.errors import Cancelled
 from chatwin.llama.library import api, backends, failure, forget_errors, unguarded, with_callbacks
 from chatwin.llama.lifetime import Owned, guarded
+from chatwin.llama.placement import LOCAL, Placement
 
-GPU_TOO_SMALL = (
-    "It does not fit the GPU. Leave some layers on the CPU, as with --gpu-layers 16, or use a "
-    "smaller --ctx or model."
-)
 _REPACKED = re.compile(r"(CPU_REPACK|CPU_KLEIDIAI|AMX) model buffer")
 
 
@@ -36,17 +33,19 @@ class Model:
         *,
         repack: bool = True,
         gpu_layers: int = 0,
+        placement: Placement = LOCAL,
         vocab_only: bool = False,
         cancelled: Callable[[], bool] = lambda: False,
     ) -> None:
         """`repack`: copy the weights into the layout of this CPU's kernels, where it has one."""
         params = api.llama_model_default_params()
-        params.n_gpu_layers = gpu_layers
+        params.n_gpu_layers, params.devices = gpu_layers, placement.devices
         params.vocab_only = vocab_only
         params.use_extra_bufts = repack
         params.progress_callback = api.llama_progress_callback(lambda *_: not cancelled())
+        load = partial(with_callbacks, api.llama_model_load_from_file, os.fsencode(path), params)
         with backends(blas=False) as log:
-            self.handle = with_callbacks(api.llama_model_load_from_file, os.fsencode(path), params)
+            self.handle = placement.call(None, load)
         if not self.handle and cancelled():
             forget_errors()
             raise Cancelled
@@ -54,10 +53,11 @@ class Model:
             raise failure(
                 f"Cannot load {path}",
                 "If the file is truncated, download it again.",
-                if_out_of_memory=GPU_TOO_SMALL if gpu_layers else "Use a smaller model.",
+                if_out_of_memory=placement.too_small if gpu_layers else "Use a smaller model.",
             )
-        self._owned = Owned(self.handle, api.llama_model_free)
+        self._owned = Owned(self.handle, partial(placement.free, api.llama_model_free))
 
+        self.placement = placement
         self.gpu_layers, self.is_repacked = gpu_layers, any(map(_REPACKED.search, log))
         self.size: int = api.llama_model_size(self.handle)  # bytes
         self.layers: int = api.llama_model_n_layer(self.handle)

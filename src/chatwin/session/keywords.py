@@ -36,6 +36,7 @@ class Keywords(ReplyKeywords, total=False):
     flash_attn: Literal["auto", "on", "off"] | bool
     cache_type: Literal["f16", "q8_0"]
     gpu_layers: int | None
+    rpc: str | Sequence[str] | None
     template: str | Path | None
     think: Literal["on", "off", "hide"] | bool
     recall: bool

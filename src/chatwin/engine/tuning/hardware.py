@@ -9,6 +9,8 @@ from pathlib import Path
 
 import psutil
 
+from chatwin.errors import UsageError
+
 
 def usable_cores(root: Path = Path("/")) -> int:
     """One thread per physical performance core.
@@ -28,6 +30,12 @@ def usable_cores(root: Path = Path("/")) -> int:
         if quota.isdigit() and period.isdigit():
             cores = min(cores, max(1, int(quota) // int(period)))
     return cores
+
+
+def checked_threads(threads: int | None) -> int | None:
+    if threads and threads > 4 * (cpus := os.cpu_count() or 1):
+        raise UsageError(f"threads is {threads}, but this machine has only {cpus} CPUs.")
+    return threads
 
 
 def usable_memory(root: Path = Path("/")) -> int:

@@ -1,6 +1,5 @@
 """What `auto` means. docs/tuning.md has the measurements behind each rule."""
 
-import os
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -27,13 +26,16 @@ class Settings:
     flash: bool
     gpu_layers: int
     cache_type: str = "f16"
+    rpc: tuple[str, ...] = ()  # the workers that take `gpu_layers`
     repack: bool = True
     cells: int | None = None  # fewer than the window, while it is shallow
     fixed: tuple[str, ...] = ()  # what the user or `chatwin tune` chose, and the router leaves be
 
     @property
     def backend(self) -> str:
-        return "GPU" if self.gpu_layers else "OpenBLAS" if self.blas else "CPU"
+        if self.gpu_layers:
+            return "RPC" if self.rpc else "GPU"
+        return "OpenBLAS" if self.blas else "CPU"
 
     def context(self, model: Model, size: int, **more: Any) -> Context:
         return Context(
@@ -61,30 +63,35 @@ def window_size(asked: int | None, header: Header, name: str) -> int:
 
 def choose(options: Options, identity: tuple[str, ...], ctx: int) -> Settings:
     """The user's word first, then what `chatwin tune` found, then the rules."""
-    if options.threads and options.threads > 4 * (cpus := os.cpu_count() or 1):
-        raise UsageError(f"threads is {options.threads}, but this machine has only {cpus} CPUs.")
+    if options.rpc and options.gpu_layers == 0:
+        raise UsageError("gpu-layers is 0, which leaves no layers for the workers of rpc.")
     asked = {
-        "threads": options.threads,
+        "threads": hardware.checked_threads(options.threads),
         "batch": options.batch,
         "blas": _SWITCHES.get(options.blas),
         "flash": _SWITCHES.get(options.flash_attn),
     }
-    fixed: dict[str, Any] = memo.look_up("tuning", tuning_key(identity)) or {}
+    tuned = None if options.rpc else memo.look_up("tuning", tuning_key(identity))
+    fixed: dict[str, Any] = tuned or {}
     fixed |= {name: value for name, value in asked.items() if value is not None}
-    repack = not fixed.get("blas")  # repacked weights would bypass OpenBLAS
+    # Repacked weights would bypass OpenBLAS, and a worker cannot hold them.
+    repack = not (fixed.get("blas") or options.rpc)
     return replace(by_rule(options, ctx), **fixed, repack=repack, fixed=tuple(sorted(fixed)))
 
 
 def by_rule(options: Options, ctx: int) -> Settings:
     asked = -1 if options.gpu_layers is None else options.gpu_layers
-    gpu_layers = asked if library.HAS_GPU else 0
+    gpu_layers = asked if library.HAS_GPU or options.rpc else 0
+    # Ctrl-C cannot abort a worker's batch, and that worker may have only a CPU.
+    wants_large_batch = (gpu_layers or options.blas == "on") and not options.rpc
     return Settings(
         threads=hardware.usable_cores(),
-        batch=_LARGE_BATCH if gpu_layers or options.blas == "on" else _CPU_BATCH,
+        batch=_LARGE_BATCH if wants_large_batch else _CPU_BATCH,
         blas=False,
         flash=bool(gpu_layers) or ctx > _LONGEST_PLAIN_WINDOW or options.cache_type != "f16",
         gpu_layers=gpu_layers,
         cache_type=options.cache_type,
+        rpc=tuple(options.rpc.split(",")) if options.rpc else (),
     )
 
 

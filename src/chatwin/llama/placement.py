@@ -1,0 +1,30 @@
+"""Where a model's layers are: on this machine, unless `rpc.workers.Workers` stands in."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+Result = TypeVar("Result")
+
+
+class Placement:
+    addresses: tuple[str, ...] = ()
+    devices: int | None = None  # a null-terminated array; None leaves the choice to llama.cpp
+    too_small = (
+        "It does not fit the GPU. Leave some layers on the CPU, as with --gpu-layers 16, or use a "
+        "smaller --ctx or model."
+    )
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether the layers are gone, and the model must be loaded again."""
+        return False
+
+    def call(self, context: int | None, work: Callable[[], Result]) -> Result:
+        """Make a call of llama.cpp that reaches the layers, for this context if there is one."""
+        return work()
+
+    def free(self, function: Callable[[int], None], handle: int) -> None:
+        function(handle)
+
+
+LOCAL = Placement()
