@@ -158,5 +158,13 @@ def _add_subcommands(parser: argparse.ArgumentParser) -> None:
     tune = subcommands.add_parser("tune", help="find the fastest settings for this machine")
     _add_lasting(tune, SPECS["model"])
     _add_lasting(tune, SPECS["ctx"])
+    worker = subcommands.add_parser(
+        "rpc-server", help="hold a model's layers for --rpc, on loopback"
+    )
+    worker.add_argument(
+        "--port", metavar="N", type=int, default=50052, help="0 takes a free one (default: 50052)"
+    )
+    _add_lasting(worker, SPECS["threads"])
+    worker.set_defaults(subcommand="rpc_server")
     completion = subcommands.add_parser("completion", help="print a shell's completion script")
     completion.add_argument("shell", choices=["bash", "zsh", "tcsh"])

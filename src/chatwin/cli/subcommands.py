@@ -67,6 +67,12 @@ def tune(arguments: argparse.Namespace) -> None:
     _print(tune.tune(path, options, lambda text: print(text, file=sys.stderr)))
 
 
+def rpc_server(arguments: argparse.Namespace) -> None:
+    from chatwin.cli import rpc_server
+
+    rpc_server.run(arguments.port, given_options(arguments).get("threads"))
+
+
 def completion(arguments: argparse.Namespace) -> None:
     import shtab
 
