@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
+import openai
 import psutil
 import pytest
 
@@ -22,9 +23,12 @@ from chatwin.llama.rpc.workers import Workers
 from chatwin.options import checked
 from dev.harness import models
 from dev.harness.rpc_worker import RpcWorker
+from dev.harness.server import Served
 from dev.harness.terminal import PASTE_MODE_ON, Terminal
 from tests.talk import Talk, of, reply_in, run, said, saved_chat
 
+# Draft tokens go by timings, and a batch of another size rounds differently.
+EXACT = {"temp": 0, "speculate": False, "flash_attn": "on"}
 needs_rpc = pytest.mark.skipif(not library.HAS_RPC, reason="llama.cpp was built without RPC")
 
 
@@ -90,13 +94,12 @@ def test_a_build_without_rpc_says_how_to_get_it(tiny, monkeypatch):
 
 @needs_rpc
 def test_a_chat_slides_on_two_workers_as_it_does_here(deep, workers, both, capsys):
-    same = {"temp": 0, "flash_attn": "on"}
-    with Talk(deep, rpc=both, verbose=True, **same) as split:
+    with Talk(deep, rpc=both, verbose=True, **EXACT) as split:
         log = capsys.readouterr().err
         for worker in workers:
             assert re.search(rf"RPC0\[{worker.address}.*KV buffer size = +0\.0*[1-9]", log)
         assert split.cache._shift.corrections and split.status().backend == "RPC"
-        with Talk(deep, **same) as local:
+        with Talk(deep, **EXACT) as local:
             assert local.status().backend == "CPU" and local.slot.engine is not split.slot.engine
             assert not local.slot.engine.model.placement.addresses
             assert slide(split) == slide(local)
@@ -147,15 +150,14 @@ def test_set_moves_a_chat_between_workers_and_back(tiny, workers, both):
 @needs_rpc
 def test_sessions_share_workers_from_several_threads(deep, both):
     with ExitStack() as stack, ThreadPoolExecutor(3) as threads:
-        alone, *together = (stack.enter_context(Talk(deep, rpc=both, temp=0)) for _ in range(4))
+        alone, *together = (stack.enter_context(Talk(deep, rpc=both, **EXACT)) for _ in range(4))
         assert all(talk.slot.engine is alone.slot.engine for talk in together)
         assert list(threads.map(slide, together)) == [slide(alone)] * 3
 
 
 @needs_rpc
 def test_a_reply_goes_on_when_another_session_closes(deep, both):
-    options = {"rpc": both, "temp": 0, "speculate": False}
-    with Talk(deep, **options) as other, Talk(deep, **options) as talk:
+    with Talk(deep, rpc=both, **EXACT) as other, Talk(deep, rpc=both, **EXACT) as talk:
         expected = other.send("Hello").text
         for count, _ in enumerate(talk.stream("Hello")):
             if count == 5:
@@ -217,7 +219,7 @@ def test_a_model_need_not_fit_this_machine(tiny, both, monkeypatch):
 @needs_rpc
 def test_a_chat_goes_on_once_a_dead_worker_is_back(deep, workers):
     with RpcWorker() as doomed:
-        talk = Talk(deep, rpc=[workers[0].address, doomed.address], save=True, max_tokens=40)
+        talk = Talk(deep, rpc=[workers[0].address, doomed.address], save=True, **EXACT)
         talk.send("First")
         with pytest.raises(ChatwinError, match=f"Lost the worker at {doomed.address}\\."):
             for count, _ in enumerate(talk.stream("Second")):
@@ -226,10 +228,30 @@ def test_a_chat_goes_on_once_a_dead_worker_is_back(deep, workers):
     assert [len(reply) > 3 for _, reply in said(saved_chat())] == [True, True]
     with pytest.raises(ChatwinError, match=f"no worker at {doomed.address}"):
         talk.send("Third")
-    with RpcWorker(doomed.port), talk:
-        assert reply_in(talk.do("Third")).text
-        talk.do("/undo")
-        assert talk.distance_from_fresh_read() < 1e-3
+    with RpcWorker(doomed.port), talk, Talk(deep, resume=True, save=False, **EXACT) as local:
+        assert talk.send("Third").text == local.send("Third").text
+
+
+@needs_rpc
+def test_the_server_shares_workers_and_outlives_one(deep):
+    def ask(text):
+        messages = [{"role": "user", "content": text}]
+        done = client.chat.completions.create(model="deep", messages=messages, temperature=0)
+        return done.choices[0].message.content
+
+    with ExitStack() as stack:
+        worker = stack.enter_context(RpcWorker())
+        options = "--ctx", 256, "--max-tokens", 24, "--no-speculate"
+        served = Served("-m", deep, "--rpc", worker.address, *options)
+        stack.callback(served.close)
+        client = stack.enter_context(openai.OpenAI(base_url=served.url, api_key="x", max_retries=0))
+        questions = ["one", "two", "three"]
+        answers = list(stack.enter_context(ThreadPoolExecutor(3)).map(ask, questions))
+        worker.kill()
+        with pytest.raises(openai.APIStatusError, match=f"worker at {worker.address}"):
+            ask("four")
+        stack.enter_context(RpcWorker(worker.port))
+        assert list(map(ask, questions)) == answers and len(set(answers)) == 3
 
 
 @needs_rpc
