@@ -9,7 +9,7 @@ from chatwin.llama import rpc
 from chatwin.llama.placement import Placement, Result
 from chatwin.llama.rpc.client import Client
 
-_MOST_DEVICES = 15  # ggml's scheduler takes 16, and one is this machine's CPU
+_MOST_DEVICES = 14  # ggml's scheduler takes 16, with this machine's CPU and BLAS
 
 
 class Workers(Placement):
