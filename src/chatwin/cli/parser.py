@@ -154,7 +154,8 @@ def _add_subcommands(parser: argparse.ArgumentParser) -> None:
     delete = actions.add_parser("delete", help="remove chats and every trace of them")
     delete.add_argument("ids", metavar="id", nargs="+")
 
-    _add_serve(subcommands.add_parser("serve", help="offer the model through OpenAI's HTTP API"))
+    summary = "offer a model through OpenAI's HTTP API"
+    _add_serve(subcommands.add_parser("serve", help=summary, allow_abbrev=False))
     tune = subcommands.add_parser("tune", help="find the fastest settings for this machine")
     _add_lasting(tune, SPECS["model"])
     _add_lasting(tune, SPECS["ctx"])

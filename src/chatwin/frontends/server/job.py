@@ -4,7 +4,7 @@ import logging
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from chatwin import Cancelled, ChatwinError, NoAnswer, Session, WindowFull
@@ -61,6 +61,11 @@ class Job:
                 elif isinstance(event, Reply):
                     if event.stop == "full" and not event.reply_tokens:
                         raise WindowFull(session.status().ctx, "There is no room for a reply.")
+                    # A call that names no tool would break a client, so it goes as text.
+                    for text in (Text(call.text) for call in event.calls if not call.name):
+                        pieces.append(text)
+                        frames.add(text)
+                    frames.add(event)
                     if event.stop != "interrupted":
-                        frames.add(event)
-                        self.outcome = Done(event, session.left_out, pieces)
+                        reply = replace(event, calls=tuple(c for c in event.calls if c.name))
+                        self.outcome = Done(reply, session.left_out, pieces)
