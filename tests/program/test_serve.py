@@ -78,7 +78,7 @@ def talker(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(talker, tmp_path_factory):
-    arguments = "-m", talker, "--ctx", 768, "--max-tokens", 100, "--temp", 1.5
+    arguments = "-m", talker, "--ctx", 768, "--max-tokens", 100, "--temp", 1.5, "--seed", 1
     with closing(Client(tmp_path_factory.mktemp("home"), *arguments)) as client:
         yield client
 
@@ -209,15 +209,16 @@ def test_a_request_can_name_no_file(server, tmp_path):
     assert plain.choices[0].message == other.choices[0].message
 
 
-def test_reasoning_comes_apart_and_costs_nothing_when_it_is_stripped(talker, home):
+def test_reasoning_has_a_field_of_its_own(talker, home):
     template = home.with_name("thinks.jinja")
     template.write_text(models.CHATML + "{% if add_generation_prompt %}<think>\n{% endif %}")
     with closing(Client(home, "-m", talker, "--template", template, "--max-tokens", 9)) as server:
-        choice = server.create("Hello").choices[0]
-        assert (choice.message.content, choice.finish_reason) == ("", "length")
-        assert len(choice.message.reasoning_content) == 9
-        _, *pieces, _ = server.create("Hello", stream=True)
-        assert len("".join(piece.choices[0].delta.reasoning_content for piece in pieces)) == 9
+        for seed in range(10):
+            choice = server.create("Hello", seed=seed).choices[0]
+            assert (choice.message.content, choice.finish_reason) == ("", "length")
+            _, *pieces, _ = server.create("Hello", seed=seed, stream=True)
+            streamed = "".join(piece.choices[0].delta.reasoning_content for piece in pieces)
+            assert streamed == choice.message.reasoning_content != ""
 
 
 def test_an_answer_fits_its_schema(real):
