@@ -32,9 +32,9 @@ def fail_afterwards(method, context, *arguments, **options):
 
 def steps(cache):
     """Between them they prefill, checkpoint, slide, pack, rewind, save and load."""
-    yield lambda: cache.sync(TEXT, landmarks=[10, 150])
+    yield lambda: cache.sync(TEXT, checkpoints=[10, 150])
     yield lambda: cache.evict(TEXT, KEPT)
-    yield lambda: cache.sync([*KEPT, 20, 21], landmarks=[10, 100])
+    yield lambda: cache.sync([*KEPT, 20, 21], checkpoints=[10, 100])
     yield lambda: cache.sync([*KEPT[:105], 22])
     yield lambda: cache.adopt(cache.export())
 

@@ -87,7 +87,7 @@ def generated(name, prompter, sandbox):
 def resumed(prompter, exchange=ASKED):
     splitter = prompter.splitter(WINDOW, exchange)
     reply = ReplyInProgress(prompter.tokenizer, exchange, splitter, spaced=True)
-    reply.take_up(prompter.reply_so_far(WINDOW, exchange))
+    reply.resume(prompter.reply_so_far(WINDOW, exchange))
     return reply
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from chatwin.engine import memory, router, slot
-from chatwin.engine.cache import Pace
+from chatwin.engine.cache import Control
 from chatwin.engine.tuning import costs, hardware
 from chatwin.llama import library, state
 from chatwin.llama.context import Context
@@ -82,11 +82,11 @@ def test_a_reply_runs_on_past_the_shallow_context(tiny):
     assert cache.context.positions() == range(900)
 
 
-@pytest.mark.parametrize("pace", [Pace(), Pace(seconds=1e-9)])
-def test_a_long_prefill_takes_the_fastest_kernels(repackable, mapped_wins, decodes, pace):
+@pytest.mark.parametrize("control", [Control(), Control(seconds=1e-9)])
+def test_a_long_prefill_takes_the_fastest_kernels(repackable, mapped_wins, decodes, control):
     cache = opened(repackable).cache
     decodes.clear()
-    while not cache.sync(TEXT[:600], pace):
+    while not cache.sync(TEXT[:600], control):
         pass
     cache.append([50] * 31)
     cache.append([50])

@@ -131,7 +131,7 @@ def written(ours, *calls):
 
 def begun(ours, window=WINDOW, exchange=ASKED):
     reply = ReplyInProgress(ours.tokenizer, exchange, ours.splitter(window, exchange), spaced=True)
-    reply.take_up(ours.reply_so_far(window, exchange))
+    reply.resume(ours.reply_so_far(window, exchange))
     return reply
 
 

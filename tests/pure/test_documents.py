@@ -27,7 +27,7 @@ def write(tree):
 
 def attach(*named, cancelled=never):
     events = []
-    window = SimpleNamespace(pace=SimpleNamespace(cancelled=cancelled), notify=events.append)
+    window = SimpleNamespace(control=SimpleNamespace(cancelled=cancelled), notify=events.append)
     found = attachments.read(window, named)
     assert len(events) <= 1
     return found, events[0].text if events else ""

@@ -34,7 +34,7 @@ def raw(pieces, thinking="", earlier="", **options):
     for character in thinking:
         reply.think(character)
     if earlier:
-        reply.take_up(earlier)
+        reply.resume(earlier)
     for piece in pieces:
         reply.write(piece)
     reply.finish()

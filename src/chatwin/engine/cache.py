@@ -28,7 +28,7 @@ _SLOWISH = 0.01  # seconds a token, until one has been timed
 
 
 @dataclass(frozen=True)
-class Pace:
+class Control:
     """How a prefill may be watched and cut short."""
 
     cancelled: Callable[[], bool] = never
@@ -88,40 +88,40 @@ class Cache:
     def sync(
         self,
         target: list[int],
-        pace: Pace = Pace(),
+        control: Control = Control(),
         *,
         logits: bool = False,
-        landmarks: Sequence[int] = (),
+        checkpoints: Sequence[int] = (),
     ) -> bool:
-        """Hold `target`, or as much as fits. False if the pace ended the prefill early.
+        """Hold `target`, or as much as fits. False if the control ended the prefill early.
 
-        `landmarks` are checkpoint positions: lengths of `target` that a later sync may rewind to.
+        `checkpoints` are lengths of `target` that a later sync may rewind to.
         """
-        if self._is_lost and not self._recover(pace):
+        if self._is_lost and not self._recover(control):
             return False
         kept, covered = align(self.tokens, target, self._spelling)
         wanted = (self.tokens[:kept] + target[covered:])[: self.context.size]
-        stops = [self.size_for(target[:length]) for length in landmarks]
+        stops = [self.size_for(target[:length]) for length in checkpoints]
         if logits and kept == len(wanted) and not (self._has_logits and kept == len(self.tokens)):
             kept -= 1  # only a decode gives logits
         self.rewind(kept)
 
         first = len(self.tokens)
-        if first < len(wanted) and not self._route(Router.prefill, len(wanted) - first, pace):
+        if first < len(wanted) and not self._route(Router.prefill, len(wanted) - first, control):
             return False
         is_slow = (len(wanted) - first) * (self.seconds_per_token or _SLOWISH) > _WORTH_WATCHING
         while (done := len(self.tokens)) < len(wanted):
             if done in stops:
                 self._checkpoint()
-            if pace.cancelled() or (pace.seconds and done > first):
+            if control.cancelled() or (control.seconds and done > first):
                 return False
             if is_slow:
-                pace.progress(done - first, len(wanted) - first)
-            size = self._batch_size(pace)
+                control.progress(done - first, len(wanted) - first)
+            size = self._batch_size(control)
             if size >= 2 * FULL_TILE and 0 < len(wanted) - done - size < FULL_TILE:
                 size -= FULL_TILE  # so that the last batch is not a slow, small one
             end = min([done + size, *(stop for stop in stops if stop > done)])
-            if not self._prefill(wanted[done:end], pace):
+            if not self._prefill(wanted[done:end], control):
                 return False
         if done in stops:
             self._checkpoint()
@@ -144,11 +144,11 @@ class Cache:
         if not self._sees_enough(len(self.tokens)):
             self._restore(span.start)
 
-    def append(self, tokens: list[int], pace: Pace = Pace()) -> bool:
+    def append(self, tokens: list[int], control: Control = Control()) -> bool:
         """Decode reply tokens, with logits for each. False if cancelled, and none was added."""
         assert len(self.tokens) + len(tokens) <= self.context.size, "no room was made"
-        is_routed = self._route(Router.generate, len(tokens), pace)
-        return is_routed and self._decode(tokens, pace, all_logits=True)
+        is_routed = self._route(Router.generate, len(tokens), control)
+        return is_routed and self._decode(tokens, control, all_logits=True)
 
     def rewind(self, length: int) -> None:
         """Keep at most `length` tokens: fewer if the model's memory cannot stop just there."""
@@ -192,32 +192,32 @@ class Cache:
     def _is_lost(self) -> bool:
         return self.context.model.placement.is_lost
 
-    def _recover(self, pace: Pace) -> bool:
+    def _recover(self, control: Control) -> bool:
         """Start again, empty, on workers that have come back. False if cancelled meanwhile."""
         assert self._reopen
         self._truncate(0)
         try:
-            self.context.become(self._reopen(pace.cancelled))
+            self.context.become(self._reopen(control.cancelled))
         except Cancelled:
             return False
         return True
 
-    def _batch_size(self, pace: Pace) -> int:
+    def _batch_size(self, control: Control) -> int:
         size = self.context.batch
         # The kernels for long prefills win only on full batches, and a step can still be aborted.
-        if pace.seconds and not (self._router and self._router.is_in_bulk):
-            timely = pace.seconds / self.seconds_per_token if self.seconds_per_token else 0
+        if control.seconds and not (self._router and self._router.is_in_bulk):
+            timely = control.seconds / self.seconds_per_token if self.seconds_per_token else 0
             size = min(size, max(_FULL_SPEED_BATCH, int(timely) // _SMALL_BATCH * _SMALL_BATCH))
         return size
 
-    def _route(self, work: router.Work, count: int, pace: Pace = Pace()) -> bool:
+    def _route(self, work: router.Work, count: int, control: Control = Control()) -> bool:
         """Move to the fastest context for `count` more tokens. False if cancelled meanwhile."""
         if not self._router:
             return True
         self._finish_shift()
         began = time.perf_counter()
         try:
-            if work(self._router, len(self.tokens), count, pace.cancelled):
+            if work(self._router, len(self.tokens), count, control.cancelled):
                 self._has_logits, self._extent = False, len(self.tokens)
         except Cancelled:
             return False
@@ -225,9 +225,9 @@ class Cache:
             self.seconds_read += time.perf_counter() - began
         return True
 
-    def _prefill(self, tokens: list[int], pace: Pace) -> bool:
+    def _prefill(self, tokens: list[int], control: Control) -> bool:
         began, is_typical = time.perf_counter(), self._pending_from is None
-        if not self._decode(tokens, pace):
+        if not self._decode(tokens, control):
             return False
         seconds = time.perf_counter() - began
         if not self.seconds_per_token or (len(tokens) >= _SMALL_BATCH and is_typical):
@@ -236,15 +236,15 @@ class Cache:
         self.tokens_read += len(tokens)
         return True
 
-    def _decode(self, tokens: list[int], pace: Pace, *, all_logits: bool = False) -> bool:
+    def _decode(self, tokens: list[int], control: Control, *, all_logits: bool = False) -> bool:
         self._finish_shift()
         length = len(self.tokens) + len(tokens)
         if self._packs and attended(self._extent) > attended(length + _SOON_FILLED):
             with self._emptied_on_failure():
                 self.context.pack()
             self._extent = len(self.tokens)
-        can_abort = len(tokens) > _SMALL_BATCH and pace.cancelled is not never
-        abort = pace.cancelled if can_abort else None
+        can_abort = len(tokens) > _SMALL_BATCH and control.cancelled is not never
+        abort = control.cancelled if can_abort else None
         decoded = False
         try:
             decoded = self.context.decode(tokens, all_logits=all_logits, abort=abort)

@@ -19,14 +19,14 @@ _EXCHANGES_REPLAYED = 2
 
 
 class ReplyWriter(Protocol):
-    def take_up(self, text: str) -> None: ...
+    def resume(self, text: str) -> None: ...
     def think(self, text: str) -> None: ...
     def write(self, text: str) -> None: ...
     def finish(self) -> None: ...
 
 
 class _RawReply:
-    def take_up(self, text: str) -> None:
+    def resume(self, text: str) -> None:
         """Pipes get only what is new."""
 
     def think(self, text: str) -> None:
@@ -77,7 +77,7 @@ class Display:
             case events.Thinking():
                 self._begin_reply().think(event.text)
             case events.Continued():
-                self._begin_reply().take_up(event.text)
+                self._begin_reply().resume(event.text)
             case events.Status():
                 self._status = event
                 self._clear_progress()

@@ -49,7 +49,7 @@ class Generation:
         prompt, splitter = prompter.prompt(shown, asked), prompter.splitter(shown, asked)
         spaced = prompter.tokenizer.piece(prompt[-1])[-1:].isspace()
         self._reply = ReplyInProgress(prompter.tokenizer, asked, splitter, spaced=spaced)
-        self._reply.take_up(prompter.reply_so_far(shown, asked))
+        self._reply.resume(prompter.reply_so_far(shown, asked))
         if window.policy.slides and self._reply.is_reasoning:
             self._reply.fit_reasoning(self._room(len(prompter.prompt(reset(chat).window, asked))))
         self._loops = LoopDetector(asked.question.text, prompter.tokenizer.decode(prompt))
@@ -143,7 +143,7 @@ class Generation:
             return "max_tokens"
         if self._is_looping and self._asked.stop != "repetition":  # continuing overrules it
             return "repetition"
-        return "interrupted" if self._window.pace.cancelled() else None
+        return "interrupted" if self._window.control.cancelled() else None
 
     def _is_finished(self) -> bool:
         constraint = self._guide.constraint

@@ -11,8 +11,8 @@ from chatwin.prompt.tokenizer import Tokenizer
 
 
 @dataclass
-class _Said:
-    token: int
+class _Token:
+    id: int
     answer_length: int  # up to and including this token
     ends_character: bool
     is_tag: bool = False
@@ -26,8 +26,8 @@ class ReplyInProgress:
         self._tokenizer, self._exchange = tokenizer, exchange
         self._splitter = splitter
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        self._said: list[_Said] = []
-        self._unresolved: list[_Said] = []  # those that may yet turn out to spell a tag
+        self._tokens: list[_Token] = []
+        self._unresolved: list[_Token] = []  # those that may yet turn out to spell a tag
         self._follows_tag = False
         self._answer, self._thinking = [exchange.reply.text[: exchange.cut]], [""]
         self._answer_length = self._cut = exchange.cut
@@ -35,7 +35,7 @@ class ReplyInProgress:
 
     @property
     def tokens(self) -> list[int]:
-        return [said.token for said in self._said]
+        return [token.id for token in self._tokens]
 
     @property
     def is_reasoning(self) -> bool:
@@ -47,14 +47,14 @@ class ReplyInProgress:
 
     def end_of_reasoning(self) -> list[int]:
         """The tokens that close the open reasoning and lead into the answer. `add` each one."""
-        last = self._said[-1].token if self._said else -1
+        last = self._tokens[-1].id if self._tokens else -1
         return self._tokenizer.encode(self._splitter.dialect.ending, after=last)
 
     def exchange(self, stop: Stop) -> Exchange:
         reply = Message.assistant("".join(self._answer), "".join(self._thinking))
         return self._exchange.answered(reply.adding(*self._splitter.calls), stop, self._cut)
 
-    def take_up(self, tokens: list[int]) -> None:
+    def resume(self, tokens: list[int]) -> None:
         """Start after `tokens`, which spell what the exchange already holds."""
         for token in tokens:
             self.add(token)
@@ -66,15 +66,15 @@ class ReplyInProgress:
             answer = ""
         else:
             self._splitter.resume_answer()
-        for said in self._said:
-            if said.answer_length > self._cut:  # the splitter may have stripped its start
-                said.answer_length += len(answer) - self._answer_length
+        for token in self._tokens:
+            if token.answer_length > self._cut:  # the splitter may have stripped its start
+                token.answer_length += len(answer) - self._answer_length
         self._answer, self._thinking, self._answer_length = [answer], [thinking], len(answer)
 
     def fit_reasoning(self, room: int) -> None:
-        """After `take_up`: if the reasoning outgrew `room`, keep its end, in half of that."""
-        if self.is_reasoning and len(self._said) > room:
-            while (excess := len(self._said) - room // 2) > 0 and self.drop_oldest(excess):
+        """After `resume`: if the reasoning outgrew `room`, keep its end, in half of that."""
+        if self.is_reasoning and len(self._tokens) > room:
+            while (excess := len(self._tokens) - room // 2) > 0 and self.drop_oldest(excess):
                 pass
 
     def add(self, token: int) -> list[Text | Thinking]:
@@ -85,17 +85,17 @@ class ReplyInProgress:
             text = ""
         tags_before = self._splitter.tags_seen
         pieces = self._record(self._splitter.feed(text, is_marker=self._tokenizer.is_marker(token)))
-        said = _Said(token, self._answer_length, ends_character=not self._decoder.getstate()[0])
-        said.is_tag = self._follows_tag and text.isspace()  # as in "<think>\n"
-        self._said.append(said)
-        self._unresolved.append(said)
+        added = _Token(token, self._answer_length, ends_character=not self._decoder.getstate()[0])
+        added.is_tag = self._follows_tag and text.isspace()  # as in "<think>\n"
+        self._tokens.append(added)
+        self._unresolved.append(added)
         self._follows_tag = self._splitter.tags_seen > tags_before
         if self._follows_tag:
             for part_of_tag in self._unresolved:
                 part_of_tag.is_tag = True
         # A token such as ".</" both ends the text and begins a tag.
         if pieces or self._follows_tag:
-            self._unresolved = [said] if self._splitter.held.strip() else []
+            self._unresolved = [added] if self._splitter.held.strip() else []
         return pieces
 
     def finish(self, stop: Stop) -> list[Text | Thinking]:
@@ -107,14 +107,14 @@ class ReplyInProgress:
         Tags stay, or the model would lose track of whether it is still reasoning. So does a
         tool call, from the first token that may begin one.
         """
-        start = len(list(takewhile(lambda said: said.is_tag, self._said)))
+        start = len(list(takewhile(lambda token: token.is_tag, self._tokens)))
         stop = -len(self._unresolved) if self._splitter.holds_call else 0
-        run = list(takewhile(lambda said: not said.is_tag, self._said[start : stop or None]))
-        amount = max(1, min(amount, len(self._said) // 2))
-        whole = (n for n, said in enumerate(run, 1) if n >= amount and said.ends_character)
+        run = list(takewhile(lambda token: not token.is_tag, self._tokens[start : stop or None]))
+        amount = max(1, min(amount, len(self._tokens) // 2))
+        whole = (n for n, token in enumerate(run, 1) if n >= amount and token.ends_character)
         if count := next(whole, len(run)):
             self._cut = run[count - 1].answer_length
-            del self._said[start : start + count]
+            del self._tokens[start : start + count]
         return count
 
     def _record(self, pieces: list[tuple[Part, str]]) -> list[Text | Thinking]:

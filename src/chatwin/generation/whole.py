@@ -75,7 +75,11 @@ def notes(
 
 class _Reader:
     def __init__(self, window: WindowManager, request: str) -> None:
-        self._request, self._notify, self._cancelled = request, window.notify, window.pace.cancelled
+        self._request, self._notify, self._cancelled = (
+            request,
+            window.notify,
+            window.control.cancelled,
+        )
         self._count = window.prompter.tokenizer.count
         self._before = self._size = self._total = 0  # tokens: done, in this part, in this round
         self._activity, self.has_shortened = "", False

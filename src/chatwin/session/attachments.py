@@ -18,7 +18,7 @@ def read(window: WindowManager, named: Iterable[Attachable]) -> tuple[File, ...]
     from chatwin.documents.selection import Selection
 
     names = [os.fspath(source) for source in sources if not isinstance(source, File)]
-    selection = Selection(names, window.pace.cancelled)
+    selection = Selection(names, window.control.cancelled)
     if notice := selection.notice:
         window.notify(Info(notice))
     texts = iter(selection.texts)

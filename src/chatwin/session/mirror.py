@@ -160,6 +160,6 @@ def _afresh(old: WindowManager, chat: Chat) -> WindowManager:
         raise WindowFull(old.ctx, "Send fewer messages, or use --on-full slide.")
     if start and not old.policy.slides:
         start = len(chat.exchanges)
-    window = WindowManager(chat.starting_at(start), old.slot, old.notify, old.pace.cancelled)
+    window = WindowManager(chat.starting_at(start), old.slot, old.notify, old.control.cancelled)
     window.forget_evicted()
     return window

@@ -14,7 +14,7 @@ from typing import Literal
 from chatwin.chat import policy
 from chatwin.chat.chat import Chat
 from chatwin.chat.messages import Exchange
-from chatwin.engine.cache import Pace
+from chatwin.engine.cache import Control
 from chatwin.engine.slot import Slot
 from chatwin.events import Dropped, Info, Notify, Progress
 from chatwin.sequences import common_length
@@ -32,7 +32,7 @@ class WindowManager:
     ) -> None:
         self._chat, self.slot, self.notify = chat, slot, notify
         self.cache, self.prompter, self.ctx = slot.cache, slot.prompter, slot.ctx
-        self.pace = Pace(cancelled, lambda done, total: notify(Progress(done, total)))
+        self.control = Control(cancelled, lambda done, total: notify(Progress(done, total)))
         self._system = self.prompter.history(chat.window.emptied())
         self._system_seconds = 0.0
         self.system_tokens = len(self._system)
@@ -160,19 +160,21 @@ class WindowManager:
 
     # Decoding
 
-    def prefill(self, target: list[int], pace: Pace | None = None, *, logits: bool = False) -> bool:
+    def prefill(
+        self, target: list[int], control: Control | None = None, *, logits: bool = False
+    ) -> bool:
         """Bring the cache to `target`, a rendering of the window. False if cut short."""
-        pace, system = pace or self.pace, target[: common_length(self._system, target)]
+        control, system = control or self.control, target[: common_length(self._system, target)]
         rest = len(target) - len(system)
-        if self.cache.missing(system) and not self._prefill_system(system, rest, pace):
+        if self.cache.missing(system) and not self._prefill_system(system, rest, control):
             return False
         needs_checkpoints = self.cache.needs_checkpoints
         checkpoints = [len(system), self._stable_length(target)] if needs_checkpoints else []
-        return self.cache.sync(target, pace, logits=logits, landmarks=checkpoints)
+        return self.cache.sync(target, control, logits=logits, checkpoints=checkpoints)
 
     def decode(self, tokens: list[int]) -> bool:
         """Append tokens of a reply, with logits for each. False if cancelled."""
-        return self.cache.append(tokens, self.pace)
+        return self.cache.append(tokens, self.control)
 
     def reject(self, count: int) -> None:
         """Take back the last draft tokens."""
@@ -186,11 +188,13 @@ class WindowManager:
     def restart_tally(self) -> None:
         self.cache.restart_tally()
 
-    def _prefill_system(self, system: list[int], rest: int, pace: Pace) -> bool:
+    def _prefill_system(self, system: list[int], rest: int, control: Control) -> bool:
         self._restore(name := snapshots.system_name(self.slot.cache_key, system))
         if not self.cache.missing(system):
             return True
-        overall = replace(pace, progress=lambda done, total: pace.progress(done, total + rest))
+        overall = replace(
+            control, progress=lambda done, total: control.progress(done, total + rest)
+        )
         began = time.perf_counter()
         done = self.cache.sync(system, overall)
         self._system_seconds += time.perf_counter() - began

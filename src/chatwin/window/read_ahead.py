@@ -31,8 +31,8 @@ def steps(
         def is_stale() -> bool:  # an abort costs recurrent memory all since its last checkpoint
             return window.cache.rewinds_freely and not is_wanted(text)
 
-        pace = replace(window.pace, cancelled=is_stale, seconds=_STEP_SECONDS)
-        while not window.prefill(target, pace, logits=logits):
+        control = replace(window.control, cancelled=is_stale, seconds=_STEP_SECONDS)
+        while not window.prefill(target, control, logits=logits):
             yield 0
 
     # The last word may yet change, and prefilling it again would cost a decode for every key.

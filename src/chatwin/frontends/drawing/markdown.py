@@ -50,7 +50,7 @@ class MarkdownStream:
         self._table: list[str] = []
         self._in_list = self._has_drawn = self._owes_blank = self._is_open = False
 
-    def take_up(self, text: str) -> None:
+    def resume(self, text: str) -> None:
         """Go on from `text`, inside any block that it leaves open. Its last line is drawn again."""
         finished, _, last = text.rpartition("\n")
         pen, self._pen = self._pen, Pen(io.StringIO())

@@ -14,8 +14,8 @@ class DrawnReply:
         self._answer = MarkdownStream(self._pen)
         self._words_thought = 0
 
-    def take_up(self, text: str) -> None:
-        self._answer.take_up(printable(text))
+    def resume(self, text: str) -> None:
+        self._answer.resume(printable(text))
 
     def think(self, text: str) -> None:
         self._words_thought += text.count(" ") + (self._words_thought == 0)
