@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shutil
 
@@ -219,3 +220,10 @@ def test_blas_on_really_uses_it_or_is_refused(tiny, tmp_path, capfd):
         # A product that goes to another back end splits the graph.
         assert bool(re.search(r"splits = (?!1,)", capfd.readouterr().err)) is (blas == "on")
         assert talk.distance_from_fresh_read() < 1e-3
+
+
+@pytest.mark.parametrize("name", ["system-file", "template", "schema", "mcp"])
+def test_no_setting_waits_for_a_pipe(tiny, tmp_path, name):
+    os.mkfifo(tmp_path / "fifo")
+    with pytest.raises(ChatwinError, match="is a pipe"):
+        Talk(tiny).do(f"/set {name} fifo")

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _PIN_ACKNOWLEDGEMENT = "Noted. I will keep that in mind."
 _CHATS_LISTED, _FILES_NAMED = 20, 5
+_FILE_SETTINGS = ("system-file", "template", "schema", "mcp")
 
 
 @registered("/help /?", "", "list the commands")
@@ -151,6 +152,8 @@ def _set(session: "Session", argument: str) -> str:
     shown, told = list(options.SPECS.values()), list[str]()
     if argument:
         name, *value = re.split(r"\s*=\s*|\s+", argument, maxsplit=1)
+        if value and name.replace("_", "-") in _FILE_SETTINGS and _is_pipe(_unquoted(value[0])):
+            raise ChatwinError(f"{value[0]} is a pipe or a device, and may never end. Name a file.")
         if value:
             changes = options.parse_setting(name, _unquoted(value[0]), told.append)
             # A chat that takes commands is saved by default.
@@ -208,6 +211,11 @@ def _export(session: "Session", typed: str) -> str:
 @registered("/exit /bye /quit", "", "leave, as Ctrl-D does")
 def _exit(session: "Session", _: str) -> Iterable[Event]:
     return [Ended(0)]
+
+
+def _is_pipe(name: str) -> bool:
+    path = paths.expand(name)
+    return os.path.exists(path) and not (path.is_file() or path.is_dir())  # noqa: PTH110
 
 
 def _number(argument: str) -> int | None:
