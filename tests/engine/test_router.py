@@ -88,12 +88,12 @@ def test_a_long_prefill_takes_the_fastest_kernels(repackable, mapped_wins, decod
     decodes.clear()
     while not cache.sync(TEXT[:600], control):
         pass
-    cache.append([50] * 31)
+    cache.append([50] * 8)
     cache.append([50])
     cache.sync([*cache.tokens, *TEXT[:20]])
     assert decodes == [
         *[(256, False, True), (256, False, True), (88, False, True)],
-        *[(31, False, True), (1, True, False), (20, True, False)],
+        *[(8, False, True), (1, True, False), (20, True, False)],
     ]
 
 
@@ -135,7 +135,7 @@ def test_a_prefill_that_grows_gets_a_larger_context(repackable, mapped_wins):
     cache = opened(repackable).cache
     for length in (224, 480, 992, 1100, 2000):
         assert cache.sync(TEXT[:length])
-        assert cache.append([50] * 31)
+        assert cache.append([50] * 8)
 
 
 def test_weights_are_never_taken_from_a_replaced_file(repackable, mapped_wins, decodes, tmp_path):

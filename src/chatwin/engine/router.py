@@ -31,6 +31,7 @@ _BULK_BATCH, _BLAS_BATCH = 256, 512
 _MOVE_SECONDS, _BYTES_A_SECOND = 0.05, 2e9  # a rough price for opening and filling contexts
 _REPACKED_A_SECOND = 1e9  # bytes
 _REPAYS_MOVING = 32  # generated tokens; a shorter reply leaves the move to the time between turns
+_CELLS_A_TOKEN = 64  # moving this many costs about what a token loses on the wrong kernels
 _REPAYS_REPACKING = 128  # generated tokens; both sides of that bargain grow with the weights
 
 
@@ -79,7 +80,10 @@ class Router:
     def generate(self, depth: int, count: int, cancelled: Callable[[], bool]) -> bool:
         self._until_repacking -= count == 1  # batches of draft tokens gain little from it
         self._generated_in_bulk += count
-        if self.is_in_bulk and self._generated_in_bulk < _REPAYS_MOVING:
+        # Moving costs more the more the cache holds, so a shallow one moves back sooner.
+        if self.is_in_bulk and self._generated_in_bulk < min(
+            _REPAYS_MOVING, depth // _CELLS_A_TOKEN
+        ):
             return False
         return self._move(self._usual(depth + count), cancelled)
 

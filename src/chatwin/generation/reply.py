@@ -56,8 +56,8 @@ class ReplyInProgress:
 
     def resume(self, tokens: list[int]) -> None:
         """Start after `tokens`, which spell what the exchange already holds."""
-        for token in tokens:
-            self.add(token)
+        for token_id in tokens:
+            self.add(token_id)
         answer, thinking = self._exchange.reply.text, self._exchange.reply.reasoning
         # What the splitter still holds will come out of it again, unless it becomes a tag.
         if not answer:
