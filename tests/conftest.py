@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 from functools import cache
 from pathlib import Path
@@ -7,6 +8,9 @@ import pytest
 from hypothesis import settings
 
 from dev.harness import CHATWIN, ROOT, SMALL_MODEL, environment, models
+
+# A shell starts a background job with SIGINT ignored, which the programs under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
