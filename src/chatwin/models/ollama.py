@@ -85,7 +85,7 @@ class Manifest:
         found: dict[str, Any] = {}
         for blob in self.blobs("system"):
             found["system"] = files.read_text(blob)
-        for blob in self.blobs("params"):
+        for blob in filter(Path.exists, self.blobs("params")):  # the weights work without them
             try:
                 params = dict(json.loads(files.read_text(blob)))
             except (ValueError, TypeError) as error:
