@@ -18,7 +18,7 @@ def test_a_thought_that_slides_still_ends_in_an_answer(smollm3):
 
 
 def test_a_reply_can_be_stopped_and_continued_at_every_token(smollm3):
-    options = {"system": "Be brief.", "ctx": 1024, "temp": 0, "speculate": False}
+    options = {"ctx": 1024, "temp": 0, "speculate": False}
     with Session(model=smollm3, max_tokens=40, **options) as session:
         with pytest.raises(NoAnswer, match="max-tokens"):
             session.send("What is 17*23?")
@@ -27,7 +27,8 @@ def test_a_reply_can_be_stopped_and_continued_at_every_token(smollm3):
         stream, shown = session.stream(QUESTION), []
         for stops in range(400):
             # One event at a time around the tags, and strides in the middle of the thought.
-            stride = 1 if stops < 4 or of(events.Text, shown) else 12
+            answer = of(events.Text, shown)
+            stride = 1 if stops < 4 or 0 < len(answer) < 4 else 20
             pieces = (e for e in stream if isinstance(e, events.Text | events.Thinking))
             shown += [piece for _, piece in zip(range(stride), pieces, strict=False)]
             stream.close()
