@@ -68,7 +68,7 @@ class Json:
         self.client.ask(**{"command" if line.startswith("/") else "user": line})
 
     def finish_work(self) -> None:
-        self.client.ask(command="/context")  # which first prefills all that is left
+        self.client.ask(command="/stats")  # after a command, `ready` means that nothing is left
 
     def give(self, message: str, reply: str) -> None:
         self.client.ask(user=message, assistant=reply)

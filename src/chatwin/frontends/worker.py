@@ -182,22 +182,26 @@ class Worker:
             if isinstance(item, str):
                 item = self._work_ahead(self._steps(session, item))
                 continue
+            last_reply = session.last_reply
             if not self._carry_out(session, item):
                 return
-            if not self._prefills or self._is_cancelled:
-                self._emit(session.status())
-                item = self._inbox.get()
-                continue
+            item = self._finish(session, has_replied=session.last_reply is not last_reply)
+
+    def _finish(self, session: "Session", *, has_replied: bool) -> _Item:
+        """End a request with its status, and wait for what comes next."""
+        prefills = self._prefills and not self._is_cancelled
+        if prefills:
             # The few tokens that close a reply cost a whole pass over the weights. If the next
             # message follows at once, they share a batch with it instead.
-            self._carry_out(session, lambda session: session.prefill(at_least=_WORTH_A_BATCH))
-            self._emit(session.status())
-            try:
-                item = self._inbox.get(timeout=_AT_ONCE)
-            except Empty:
-                with suppress(ChatwinError):
-                    session.prefill()
-                item = self._inbox.get()
+            at_least = _WORTH_A_BATCH if has_replied else 0
+            self._carry_out(session, lambda session: session.prefill(at_least=at_least))
+        self._emit(session.status())
+        if prefills and has_replied:
+            with suppress(Empty):
+                return self._inbox.get(timeout=_AT_ONCE)
+            with suppress(ChatwinError):
+                session.prefill()
+        return self._inbox.get()
 
     def _carry_out(self, session: "Session", request: Request) -> bool:
         """False if it ends the chat."""
