@@ -15,7 +15,7 @@ from chatwin.engine.engine import Engine
 from chatwin.engine.router import Router
 from chatwin.engine.tuning import costs, hardware, settings
 from chatwin.engine.tuning.settings import Settings
-from chatwin.errors import ChatwinError
+from chatwin.errors import ChatwinError, never
 from chatwin.llama import library
 from chatwin.llama.context import Context, stopped_by
 from chatwin.llama.header import Header
@@ -47,7 +47,7 @@ class Slot:
 def load(
     options: Options,
     old: Slot | None = None,
-    cancelled: Callable[[], bool] = lambda: False,
+    cancelled: Callable[[], bool] = never,
     *,
     reload: bool = False,
     one_shot: bool = False,

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chatwin.errors import Cancelled
+from chatwin.errors import Cancelled, never
 from chatwin.llama.library import (
     api,
     backends,
@@ -26,7 +26,7 @@ MAX_OUTPUTS = 64  # rows of logits in one decode; asking for more aborts the pro
 _ABORTED = 2
 _CACHE_TYPES = {"f16": api.GGML_TYPE_F16, "q8_0": api.GGML_TYPE_Q8_0}
 _NO_CALLBACK = api.ggml_abort_callback()
-_cancelled: ContextVar[Callable[[], bool]] = ContextVar("cancelled", default=lambda: False)
+_cancelled: ContextVar[Callable[[], bool]] = ContextVar("cancelled", default=never)
 
 State = NDArray[np.uint8]
 

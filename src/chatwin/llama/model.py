@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from chatwin.errors import Cancelled
+from chatwin.errors import Cancelled, never
 from chatwin.llama.library import api, backends, failure, forget_errors, unguarded, with_callbacks
 from chatwin.llama.lifetime import Owned, guarded
 from chatwin.llama.placement import LOCAL, Placement
@@ -35,7 +35,7 @@ class Model:
         gpu_layers: int = 0,
         placement: Placement = LOCAL,
         vocab_only: bool = False,
-        cancelled: Callable[[], bool] = lambda: False,
+        cancelled: Callable[[], bool] = never,
     ) -> None:
         """`repack`: copy the weights into the layout of this CPU's kernels, where it has one."""
         params = api.llama_model_default_params()

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from chatwin import files, paths
-from chatwin.errors import ChatwinError, did_you_mean
+from chatwin.errors import ChatwinError, did_you_mean, never
 from chatwin.models import names, ollama
 from chatwin.models.local import LocalModel, all_models
 from chatwin.models.names import Repository
@@ -17,7 +17,7 @@ _LIST_HINT = " `chatwin models` lists what there is."
 
 
 def obtain(
-    name: str, *, cancelled: Callable[[], bool] = lambda: False, report: Report = silent
+    name: str, *, cancelled: Callable[[], bool] = never, report: Report = silent
 ) -> LocalModel:
     """The model, fetched or converted if need be. Both callbacks run on the caller's thread.
 
