@@ -4,7 +4,7 @@ BIN := .venv/bin
 # uv keys its cached wheel by these settings, so `make install` reuses the build of `make run`.
 BLAS := $(shell pkg-config --exists openblas 2>/dev/null && echo on || echo off)
 # RDMA could carry a worker's traffic outside its SSH tunnel.
-DEFINES := LLAVA_BUILD=OFF GGML_NATIVE=ON GGML_RPC=ON GGML_RPC_RDMA=OFF $(if $(filter on,$(BLAS)),GGML_BLAS=ON GGML_BLAS_VENDOR=OpenBLAS) $(CMAKE_DEFINES)
+DEFINES := CMAKE_PROJECT_llama_cpp_INCLUDE=$(CURDIR)/llama.cmake GGML_NATIVE=ON GGML_RPC=ON GGML_RPC_RDMA=OFF $(if $(filter on,$(BLAS)),GGML_BLAS=ON GGML_BLAS_VENDOR=OpenBLAS) $(CMAKE_DEFINES)
 BUILD := $(foreach define,$(DEFINES),--config-settings-package llama-cpp-python:cmake.define.$(define))
 READY := .venv/.ready-$(firstword $(shell echo $(DEFINES) | cksum))
 INSTALL := $(UV) tool install --force --constraints requirements.lock $(BUILD) .

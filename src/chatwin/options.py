@@ -167,6 +167,9 @@ class Options:
         of_chat=False,
     )
     template: str | None = _option(None, FILE, "a Jinja chat template (default: the model's)")
+    mmproj: str | None = _option(
+        None, FILE, "the projector that lets the model see images (default: the one beside it)"
+    )
     think: str = _option(
         "on", _one_of("on", "off", "hide"), "reasoning: shown dimmed, turned off, or folded away"
     )

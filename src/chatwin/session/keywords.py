@@ -38,6 +38,7 @@ class Keywords(ReplyKeywords, total=False):
     gpu_layers: int | None
     rpc: str | Sequence[str] | None
     template: str | Path | None
+    mmproj: str | Path | None
     think: Literal["on", "off", "hide"] | bool
     recall: bool
     read_ahead: bool
