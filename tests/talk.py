@@ -46,7 +46,7 @@ class Talk(Session):
         return self.events[mark:]
 
     def prefill(self, **more):
-        self._has_replied = True  # so that tests can count the tokens that this prefills too
+        self._ahead.follows_reply = True  # so that tests can count what this prefills too
         super().prefill(**more)
 
     def type(self, text):

@@ -194,6 +194,14 @@ def atomic(path: Path) -> Iterator[Path]:
 
 def write_text(path: Path, text: str) -> None:
     """Atomically write a file of the user's own, keeping its mode and any symlink to it."""
+    try:
+        _write_text(path, text)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise ChatwinError(f"Cannot write {path}: {reason}.") from error
+
+
+def _write_text(path: Path, text: str) -> None:
     if path.exists() and not path.is_file():  # a rename would replace the pipe or device itself
         path.write_text(text, encoding="utf-8")
         return

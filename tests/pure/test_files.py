@@ -170,7 +170,7 @@ def test_a_users_file_keeps_its_mode_and_its_symlink():
     Path("link").symlink_to("new")
     files.write_text(Path("link"), "two")
     assert Path("link").is_symlink() and (Path("new").read_text(), mode("new")) == ("two", 0o640)
-    with pytest.raises(FileNotFoundError):
+    with pytest.raises(ChatwinError, match="Cannot write absent/new: No such"):
         files.write_text(Path("absent/new"), "three")
 
 
@@ -180,6 +180,6 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(monkeypatch):
 
     Path("keep.md").write_text("old")
     monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(ChatwinError, match="No space"):
         files.write_text(Path("keep.md"), "new")
     assert {path.name: path.read_text() for path in Path().iterdir()} == {"keep.md": "old"}

@@ -4,7 +4,7 @@ The main thread stays free for keys and signals, which a decode would hold up.
 """
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -75,12 +75,7 @@ class Worker:
         self.submit(partial(requests.send, text=text), text.startswith)
 
     def command(self, line: str) -> None:
-        def run(session: "Session") -> Iterable[Event]:
-            if self._prefills and commands.named(line.strip()) is commands.named("/context"):
-                session.prefill()  # its text is that of the cache
-            return commands.run(session, line)
-
-        self.submit(run)
+        self.submit(partial(commands.run, line=line))
 
     def refuse(self, error: ChatwinError) -> None:
         """Report bad input in its turn, like any other failed request."""

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, Unpack
@@ -10,15 +9,17 @@ from typing import Any, Self, Unpack
 from chatwin import files as filesystem
 from chatwin.chat import transcript
 from chatwin.chat.chat import Chat
-from chatwin.chat.messages import Document, Exchange, File, Message, Passage
+from chatwin.chat.messages import Exchange, File, Message, Passage
 from chatwin.chat.versions import Versions
 from chatwin.engine import memory
-from chatwin.errors import Cancelled, ChatwinError, UsageError, never
+from chatwin.errors import ChatwinError, UsageError, never
 from chatwin.events import Context, Dropped, Info, Notify, Reply, Status
 from chatwin.options import Options, checked
 from chatwin.session import attachments, sources
+from chatwin.session.ahead import Ahead
 from chatwin.session.attachments import Attachable
 from chatwin.session.history import History
+from chatwin.session.keeper import Keeper
 from chatwin.session.keywords import Keywords, ReplyKeywords
 from chatwin.session.mirror import Mirror
 from chatwin.session.opening import Opener
@@ -27,7 +28,7 @@ from chatwin.session.relay import Relay, Stream
 from chatwin.session.steps import Approve, Runner
 from chatwin.session.turn import Turn, window_full
 from chatwin.store.journal import Journal
-from chatwin.window import admission, overview, read_ahead
+from chatwin.window import admission, overview
 from chatwin.window.manager import WindowManager
 
 
@@ -64,8 +65,8 @@ class Session:
         self._journal = Journal(notify, saves_options=not (one_shot and resume))
         self._index, self._versions = sources.lazy_index(notify, cancelled), Versions()
         self._outbox, self._mirror = Outbox(), Mirror()
-        self._left_unsaved: dict[str, Chat] = {}  # by a fork, which must lose nothing
-        self._retries, self._has_replied = 0, False
+        self._keeper, self._ahead = Keeper(self._journal), Ahead(self._index)
+        self._retries = 0
         base = Options(**{"save": False, **self._checked(defaults or {})})
         asked = replace(base, **self._given)
         self._runner = Runner.start(tools, asked.mcp, approve, cancelled)
@@ -85,7 +86,7 @@ class Session:
         """Stop any reply, save the chat if it is being saved, and let go of the model."""
         try:
             if self._open:
-                self._leave_chat()
+                self._keeper.leave(self._idle)
         finally:
             self._open = None
             self._runner.toolbox.close()
@@ -163,7 +164,8 @@ class Session:
         )
 
     def context(self) -> Context:
-        return overview.context(self._idle)
+        self._ahead.close_reply(window := self._idle)
+        return overview.context(window)
 
     def count_tokens(self, text: str) -> int:
         """The tokens of a message with this text and what is attached, estimated if it is huge."""
@@ -179,11 +181,7 @@ class Session:
         """Write the chat as Markdown, or as JSON if the name ends in .json."""
         is_json = Path(path).suffix.lower() == ".json"
         text = (transcript.as_json if is_json else transcript.as_markdown)(self._window.chat)
-        try:
-            filesystem.write_text(Path(path), text)
-        except (OSError, ValueError) as error:
-            reason = getattr(error, "strerror", error)
-            raise ChatwinError(f"Cannot write {path}: {reason}.") from error
+        filesystem.write_text(Path(path), text)
 
     # Talking
 
@@ -245,7 +243,7 @@ class Session:
         window.update(replace(longer, unanswered=window.chat.unanswered))
         self._versions.move_on()
         window.end_turn()
-        self._save()
+        self._keeper.save(window)
 
     def attach(self, *files: Attachable) -> dict[str, int]:
         """Put files before the next message, and return the tokens of each by its name."""
@@ -307,19 +305,20 @@ class Session:
         window, undone = self._idle, self.exchange()
         self._versions.keep(window.chat)
         window.update(window.chat.without_last())
-        self._save()
+        self._keeper.save(window)
         return undone
 
     def restore(self) -> Exchange:
         """Bring back what the last undo, retry or edit replaced; in a fork, if more followed."""
-        self._change_to(self._versions.restore(self._idle.chat))
+        window = self._idle
+        self._keeper.change_to(window, self._versions.restore(window.chat))
         return self.exchange()
 
     def fork(self, number: int | None = None) -> None:
         """Go on in a new chat that ends with this exchange. The old one can be resumed."""
-        chat = self._idle.chat
+        window = self._idle
         self.exchange(number)
-        self._change_to(chat.up_to(number or len(chat.exchanges)).forked())
+        self._keeper.change_to(window, window.chat.up_to(number or len(self.exchanges)).forked())
 
     def pin(self, number: int | None = None) -> None:
         """Keep an exchange in the window for good, and bring it back if it has left."""
@@ -327,7 +326,7 @@ class Session:
         self.exchange(number)
         pinned = window.chat.pinning((number or len(self.exchanges)) - 1, True)
         admission.check_pins(window.slot, pinned)
-        self._change_to(pinned)
+        self._keeper.change_to(window, pinned)
 
     def unpin(self, number: int) -> None:
         window = self._idle
@@ -336,7 +335,7 @@ class Session:
             raise ChatwinError(f"Pinned are: {pins}." if pins else "Nothing is pinned.")
         unpinned = window.chat.pinning(number - 1, False)
         window.evict(unpinned)  # an old pin leaves as soon as it is let go
-        self._change_to(unpinned)
+        self._keeper.change_to(window, unpinned)
 
     # Changing the options or the chat
 
@@ -353,23 +352,20 @@ class Session:
             if runner is not self._runner:  # whichever of the two is no longer needed
                 runner.toolbox.close()
         self._given = {key: value for key, value in self._given.items() if key not in changes}
-        self._save()
+        self._keeper.save(self._window)
 
     def clear(self) -> None:
         """Start a new chat with the same options."""
-        self._leave_chat()
+        self._keeper.leave(self._idle)
         self._open = self._opener.new(Chat(self.options), self._window)
         self.detach()
 
     def resume(self, chat_id: str) -> None:
         """Change to the chat whose id starts so."""
-        options = self._idle.chat.options
-        held = [c for c in self._left_unsaved.values() if chat_id and c.id.startswith(chat_id)]
-        chat = held[0].reopened(options) if held else self._journal.read(chat_id, options)
-        self._leave_chat()
-        left, self._open = self._window.chat, self._opener.saved(chat, self._given, self._window)
-        if self._left_unsaved.pop(chat.id, None):
-            self._hold_if_unsaved(left)
+        window = self._idle
+        self._open = self._keeper.resume(
+            window, chat_id, lambda chat: self._opener.saved(chat, self._given, window)
+        )
         self.detach()
 
     # Working ahead
@@ -379,38 +375,14 @@ class Session:
 
         If fewer than `at_least` tokens are missing, they are left for later.
         """
-        window = self._idle
-        prompter = window.prompter
-        render = prompter.opening if self.options.read_ahead else prompter.history
-        if window.cache.missing(target := render(window.chat.window)) < at_least:
-            return
-        if not window.prefill(target):
-            raise Cancelled
-        if self._needs_index:
-            self._index().catch_up(window.chat, self.attached)
-        if not self._has_replied:  # only what follows a reply counts towards the next one
-            window.restart_tally()
-        self._has_replied = False
+        self._ahead.prefill(self._idle, self.attached, at_least)
 
     def prefill_typed(self, text: str, is_wanted: Callable[[str], bool]) -> Iterator[float]:
         """Prefill a message as it is typed, in steps. Each yields the seconds to wait after it.
 
         A step is aborted once `is_wanted` says no to the part of `text` that it is decoding.
         """
-        window = self._idle
-        if self.options.read_ahead:
-            yield from read_ahead.steps(window, Message.user(text, *self.attached), is_wanted)
-        while self._needs_index and not self._index().follow(window.chat, self.attached):
-            yield 0
-
-    @property
-    def _needs_index(self) -> bool:
-        has_document = any(isinstance(file, Document) for file in self.attached)
-        return (
-            has_document
-            or sources.recalls(self._window)
-            or bool(sources.out_of_sight(self._window))
-        )
+        return self._ahead.prefill_typed(self._idle, Message.user(text, *self.attached), is_wanted)
 
     @property
     def _window(self) -> WindowManager:
@@ -437,32 +409,8 @@ class Session:
         window, changes = self._idle, self._checked(options or {})
         if lasting := changes.keys() - ReplyKeywords.__annotations__:
             raise UsageError(f"{min(lasting)} cannot change for one message. Use configure().")
-        self._has_replied, own = True, replace(window.chat.options, **changes)
+        self._ahead.follows_reply, own = True, replace(window.chat.options, **changes)
         return Turn(window, self._journal, self._index, self._versions, self._runner, own)
 
     def _new_exchange(self, question: Message) -> Exchange:
         return Exchange((question,), private=self.options.save is False)
-
-    def _change_to(self, chat: Chat) -> None:
-        window = self._window
-        if is_fork := chat.id != window.chat.id:
-            self._hold_if_unsaved(window.chat)
-        window.update(chat)
-        if is_fork and chat.start == len(chat.exchanges):
-            window.refill()
-        window.fit()
-        self._save()
-
-    def _hold_if_unsaved(self, chat: Chat) -> None:
-        if not self._journal.holds(chat):
-            self._left_unsaved[chat.id] = chat
-
-    def _save(self) -> None:
-        self._window.update(self._journal.record(self._window.chat))
-
-    def _leave_chat(self) -> None:
-        window = self._idle
-        self._journal.catch_up()
-        if self._journal.holds(window.chat):
-            with suppress(ChatwinError):  # it is only a cache
-                window.save_snapshot()
