@@ -1,15 +1,13 @@
 """Writes docs/reference.md from the definitions of the options and commands."""
 
-from chatwin.cli.parser import build_parser
+from chatwin.cli.parser import SETTINGS, build_parser
 from chatwin.frontends.commands import COMMANDS
-from chatwin.options import SPECS
 from dev.harness import ROOT
 
 PAGE = ROOT / "docs" / "reference.md"
 
 
 def page() -> str:
-    lasting = {spec.key for spec in SPECS.values()} | {"system_file"}
     *flags, subcommands = build_parser()._actions
     rows = {
         flag: (" ".join([", ".join(flag.option_strings), flag.metavar or ""]), flag.help)
@@ -17,9 +15,9 @@ def page() -> str:
     }
     sections = [
         "# Reference\n\nGenerated from the code by `make docs`.",
-        _table("Options of a call", [row for f, row in rows.items() if f.dest not in lasting]),
-        _table("Lasting options", [row for f, row in rows.items() if f.dest in lasting]),
-        "Each lasting option is also a key in `config.toml` and a name for `/set`.",
+        _table("Starting a chat", [row for f, row in rows.items() if f.dest not in SETTINGS]),
+        _table("Settings", [row for f, row in rows.items() if f.dest in SETTINGS]),
+        "Each setting also works in `config.toml`, and with `/set` in a chat.",
         _table(
             "Subcommands", [(f"chatwin {a.dest}", a.help) for a in subcommands._choices_actions]
         ),

@@ -171,7 +171,7 @@ class Options:
         None, FILE, "the projector that lets the model see images (default: the one beside it)"
     )
     think: str = _option(
-        "on", _one_of("on", "off", "hide"), "reasoning: shown dimmed, turned off, or folded away"
+        "on", _one_of("on", "off", "hide"), "reasoning: shown, turned off, or folded away"
     )
     recall: bool = _option(True, SWITCH, "bring back passages that have left the window")
     read_ahead: bool = _option(True, SWITCH, "prefill while you type")
@@ -257,21 +257,28 @@ def _as_flag(name: str) -> str:
     return name.removeprefix("--").replace("_", "-")
 
 
-def _silent(notice: str) -> None:
+def silent(notice: str) -> None:
     pass
 
 
-def _read(path: Path, tell: Tell) -> str:
+def read_telling(path: Path, tell: Tell) -> str:
     decoded = files.read(path)
     if decoded.notice:
         tell(decoded.notice)
     return decoded.text
 
 
-def parse_setting(name: str, text: str, tell: Tell = _silent) -> dict[str, Any]:
+def names_a_file(name: str, text: str) -> bool:
+    """Whether `text` is a path, as the value of the setting with this name."""
+    if (flag := _as_flag(name)) == "schema":
+        return "{" not in text
+    return flag == "system-file" or (flag in SPECS and SPECS[flag].kind is FILE and text != "auto")
+
+
+def parse_setting(name: str, text: str, tell: Tell = silent) -> dict[str, Any]:
     """The change to Options that a name and value ask for, spelled as on the command line."""
     if _as_flag(name) == "system-file":
-        return {"system": _read(paths.expand(text), tell).strip()}
+        return {"system": read_telling(paths.expand(text), tell).strip()}
     negations = {f"no-{spec.name}": spec for spec in SPECS.values() if spec.kind is SWITCH}
     if negated := negations.get(_as_flag(name)):
         return {negated.key: not negated.parse(text)}
@@ -282,7 +289,7 @@ def parse_setting(name: str, text: str, tell: Tell = _silent) -> dict[str, Any]:
     return {spec.key: None if back_to_default else spec.parse(text)}
 
 
-def checked(values: Mapping[str, object], tell: Tell = _silent) -> dict[str, Any]:
+def checked(values: Mapping[str, object], tell: Tell = silent) -> dict[str, Any]:
     """The change to Options that Python values ask for. None stands for the default."""
     settings: dict[str, Any] = {}
     for name, value in values.items():
@@ -325,21 +332,3 @@ def spell(value: object) -> str:
     if isinstance(value, tuple):
         return ", ".join(map(repr, value)) or "none"
     return "auto" if value is None else str(value)
-
-
-def read_config(tell: Tell = _silent) -> Mapping[str, Any]:
-    path = paths.config_file()
-    if not path.is_file():
-        return {}
-    import tomllib
-
-    settings: dict[str, Any] = {}
-    try:
-        for name, value in tomllib.loads(_read(path, tell)).items():
-            is_schema_file = name == "schema" and "{" not in str(value)
-            if is_schema_file or _as_flag(name) in ("template", "system-file", "mcp"):
-                value = path.parent / paths.expand(str(value))
-            settings |= checked({name: value}, tell)
-    except (tomllib.TOMLDecodeError, ChatwinError) as error:
-        raise UsageError(f"{path}: {error}") from error
-    return settings

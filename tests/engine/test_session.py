@@ -41,7 +41,8 @@ def test_importing_is_instant():
 
 
 def test_every_option_is_a_typed_keyword_and_every_public_name_exists():
-    assert set(Keywords.__annotations__) == {spec.key for spec in SPECS.values()} | {"system_file"}
+    keys = {spec.key for spec in SPECS.values()}
+    assert set(Keywords.__annotations__) == keys | {"system_file", "preset"}
     assert all(getattr(chatwin, name) for name in chatwin.__all__)
 
 

@@ -48,7 +48,7 @@ def test_lines_go_on_after_a_failure(small):
 def test_each_drop_is_one_line_on_stderr(small):
     done = run(*small, "--lines", stdin="".join(f"Question {n}\n" for n in range(9)))
     assert done.returncode == 0 and done.stdout.count("\n") == 9
-    assert "Slid: “Question 0”, “Question 1” and " in done.stderr
+    assert "“Question 0”, “Question 1” and " in done.stderr
 
 
 def test_json_events(small):
@@ -127,11 +127,13 @@ def test_bad_input_gets_one_line(small, arguments, status, said):
     assert said in done.stderr and done.stderr.count("\n") == 1
 
 
-def test_the_command_line_outranks_the_config(small, home):
+def test_flags_outrank_a_preset_and_that_outranks_the_config(small, home):
     home.mkdir()
-    (home / "config.toml").write_text('ctx = 512\non-full = "reset"')
-    with JsonClient(*small) as client:
-        assert (client.ready["ctx"], client.ready["on_full"]) == (256, "reset")
+    config = 'ctx = 512\non-full = "reset"\n[presets.strict]\nctx = 400\non-full = "exit"'
+    (home / "config.toml").write_text(config)
+    for more, on_full in [([], "reset"), (["--preset", "strict"], "exit")]:
+        with JsonClient(*small, *more) as client:
+            assert (client.ready["ctx"], client.ready["on_full"]) == (256, on_full)
 
 
 def test_help_and_version_import_nothing_heavy():
@@ -152,10 +154,14 @@ for path in pathlib.Path(chatwin.__file__).parent.rglob("*.py"):
     assert "json" in imported and not imported & {"termios", "fcntl", "resource", "tty", "pwd"}
 
 
-def test_shell_completion_knows_the_choices():
-    probe = "COMP_WORDS=(chatwin --on-full r); COMP_CWORD=2; _shtab_chatwin; echo ${COMPREPLY[@]}"
-    script = f"{run('completion', 'bash').stdout}\n{probe}"
-    assert subprocess.check_output(["bash", "-c", script], text=True) == "reset\n"
+def test_shell_completion_knows_the_choices_and_the_presets(home):
+    home.mkdir()
+    (home / "config.toml").write_text("""[presets.code]\n[presets."c'est moi"]""")
+    script = run("completion", "bash").stdout
+    for words in ("--on-full r", "--preset c", "serve --preset c"):
+        script += f"\nCOMP_WORDS=(chatwin {words}); COMP_CWORD={len(words.split())}"
+        script += "; _shtab_chatwin; echo ${COMPREPLY[@]}"
+    assert subprocess.check_output(["bash", "-c", script], text=True) == "reset\ncode\ncode\n"
 
 
 def test_tune_shows_a_table_and_its_winners_are_used(tiny, home):

@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chatwin import files, paths
+from chatwin.config import read_config
 from chatwin.errors import Cancelled, ChatwinError
-from chatwin.options import read_config
 
 WESTERN = [
     "Café – locker 4172",

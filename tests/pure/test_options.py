@@ -1,10 +1,11 @@
 import pytest
 
 from chatwin import paths
-from chatwin.cli.parser import parse_arguments
+from chatwin.cli.parser import given_options, parse_arguments
+from chatwin.config import preset_names, read_config, with_preset
 from chatwin.engine.tuning import hardware
 from chatwin.errors import UsageError
-from chatwin.options import parse_setting, read_config
+from chatwin.options import parse_setting
 
 
 def configure(text):
@@ -32,6 +33,10 @@ def test_a_config_saved_on_windows(home):
         ("ctx = -4", "ctx must be a whole number from 64"),
         ("[chat]\nctx = 512", "chat must be a single value"),
         ("ctx = \n", "line 1"),
+        ("[preset.a]\nctx = 512", "[presets.NAME]"),
+        ('preset = "a"\n[presets]\nctx = 512', "[presets.NAME]"),
+        ('preset = "a"\n[presets.a]\ntmep = 1', "preset a: There is no setting 'tmep'"),
+        ('preset = "a"\n[presets.a]\npreset = "a"', "cannot name another"),
     ],
 )
 def test_a_wrong_config_is_named(text, named):
@@ -39,6 +44,47 @@ def test_a_wrong_config_is_named(text, named):
     with pytest.raises(UsageError, match=r"config\.toml") as error:
         read_config()
     assert named in str(error.value)
+
+
+PRESETS = """
+ctx = 512
+temp = 1
+[presets.code]
+temp = 0
+top-k = 5
+system-file = "code.txt"
+[presets.eyes]
+model = "a"
+mmproj = "a-mmproj.gguf"
+[presets.broken]
+system-file = "absent.txt"
+"""
+
+
+@pytest.mark.parametrize("line", ["--preset code --top-k 9", "--preset code serve --top-k 9"])
+def test_flags_outrank_a_preset(home, line):
+    configure(PRESETS)
+    (home / "code.txt").write_text("Write code.")
+    given = given_options(parse_arguments(line.split()))
+    assert given == {"temp": 0, "top_k": 9, "system": "Write code."}
+    assert read_config() == {"ctx": 512, "temp": 1}
+
+
+def test_a_default_preset_outranks_the_top_and_its_projector_stays_with_its_model(home):
+    configure('preset = "eyes"\nmodel = "b"' + PRESETS)
+    projector = str(home / "a-mmproj.gguf")
+    assert read_config() == {"ctx": 512, "temp": 1, "model": "a", "mmproj": projector}
+    assert with_preset({"preset": "eyes", "model": "b"}) == {"model": "b"}
+
+
+def test_an_unknown_preset_gets_the_known_ones():
+    with pytest.raises(UsageError, match=r"Add \[presets.cdoe\] to .*config.toml"):
+        with_preset({"preset": "cdoe"})
+    configure(PRESETS)
+    assert preset_names() == ["code", "eyes", "broken"]
+    for name, said in [("cdoe", "Did you mean code?"), ("x", "code, eyes, broken")]:
+        with pytest.raises(UsageError, match=said):
+            with_preset({"preset": name})
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,10 @@ from dev.harness import ROOT
 from dev.scripts import reference
 
 SOURCE = ROOT / "src" / "chatwin"
-UTILITIES = ["documents", "options", "memo", "files", "paths", "errors", "text", "sequences"]
+UTILITIES = [
+    *["documents", "config", "options", "memo"],
+    *["files", "paths", "errors", "text", "sequences"],
+]
 # Each part may import only those after it.
 LAYERS = [
     *["__main__", "cli", "frontends", "__init__", "session", "generation", "window", "store"],

@@ -8,9 +8,9 @@ from typing import Any
 
 from chatwin.cli import fetching
 from chatwin.cli.parser import given_options
+from chatwin.config import layered, read_config
 from chatwin.frontends.worker import Worker
 from chatwin.models import catalog, local, names
-from chatwin.options import read_config
 from chatwin.text import printable
 
 
@@ -50,14 +50,14 @@ def fetched_model(name: str | None, *, may_ask: bool = False) -> local.LocalMode
 
 def _keywords(arguments: argparse.Namespace, is_one_shot: bool, may_ask: bool) -> dict[str, Any]:
     """The command line outranks a reopened chat's own settings, and those outrank config.toml."""
-    given, defaults = given_options(arguments), dict(read_config(fetching.report))
+    given = given_options(arguments)
+    defaults = layered(read_config(fetching.report), given)
     resume = arguments.latest if arguments.resume is None else arguments.resume
     if "model" in given or resume is False:
-        source = given if "model" in given else defaults
-        source["model"] = fetched_model(source.get("model"), may_ask=may_ask).reference
-    if "save" in given:
-        defaults["save"] = given["save"]
-    elif defaults.get("save") is None:
+        defaults["model"] = fetched_model(defaults.get("model"), may_ask=may_ask).reference
+    if "model" in given:
+        given["model"] = defaults["model"]
+    if defaults.get("save") is None:
         defaults["save"] = True if resume is not False or not is_one_shot else None
     return {**given, "resume": resume, "defaults": defaults, "one_shot": is_one_shot}
 

@@ -1,4 +1,4 @@
-"""The arguments. Lasting options come from `chatwin.options`."""
+"""The arguments. The settings among them come from `chatwin.options`."""
 
 import argparse
 from collections.abc import Collection
@@ -7,9 +7,12 @@ from typing import Any, NoReturn
 
 from chatwin import __version__
 from chatwin.cli import fetching
-from chatwin.options import SPECS, SWITCH, Spec, checked, spell
+from chatwin.config import with_preset
+from chatwin.options import SPECS, SWITCH, Spec, spell
 from chatwin.text import printable
 
+SETTINGS = {spec.key for spec in SPECS.values()} | {"system_file", "preset"}
+_SHORT_FLAGS = {"model": ["-m"], "system": ["-s"]}
 # A server saves nothing, runs no tool and has no editor.
 NOT_FOR_SERVING = ("save", "snapshot_mb", "mcp", "allow", "max_steps", "whole", "vi")
 
@@ -49,18 +52,24 @@ def _options_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"chatwin {__version__}")
     _add_call_options(parser)
-    _add_all_lasting(parser, "lasting options (also keys in config.toml and for /set)")
+    _add_settings(parser, "settings (these also work in config.toml, and with /set in a chat)")
     return parser
 
 
-def _add_all_lasting(
+def _add_settings(
     parser: argparse.ArgumentParser, title: str, without: Collection[str] = ()
 ) -> None:
-    lasting = parser.add_argument_group(title)
-    system = lasting.add_mutually_exclusive_group()
+    settings = parser.add_argument_group(title)
+    settings.add_argument(
+        "--preset",
+        metavar="NAME",
+        default=argparse.SUPPRESS,
+        help="the settings under [presets.NAME] in config.toml; other flags outrank them",
+    )
+    system = settings.add_mutually_exclusive_group()
     for spec in SPECS.values():
         if spec.key not in without:
-            _add_lasting(system if spec.name == "system" else lasting, spec)
+            _add_setting(system if spec.name == "system" else settings, spec)
     system.add_argument(
         "--system-file",
         metavar="FILE",
@@ -70,11 +79,9 @@ def _add_all_lasting(
 
 
 def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    settings: dict[str, Any] = {}
-    for key in [*(spec.key for spec in SPECS.values()), "system_file"]:
-        if (value := getattr(arguments, key, None)) is not None:
-            settings |= checked({key: value}, fetching.report)
-    return settings
+    """The settings that the command line asks for, by their flags or through a preset."""
+    flags = {key: value for key, value in vars(arguments).items() if key in SETTINGS}
+    return with_preset(flags, fetching.report)
 
 
 def _add_call_options(parser: argparse.ArgumentParser) -> None:
@@ -101,8 +108,8 @@ def _add_call_options(parser: argparse.ArgumentParser) -> None:
     reopen.add_argument("--resume", metavar="ID", help="reopen the chat with this id")
 
 
-def _add_lasting(group: Any, spec: Spec) -> None:
-    flags = ["-m"] * (spec.name == "model") + [f"--{spec.name}"]
+def _add_setting(group: Any, spec: Spec) -> None:
+    flags = [*_SHORT_FLAGS.get(spec.name, []), f"--{spec.name}"]
     default = "" if spec.default in (None, ()) else f" (default: {spell(spec.default)})"
     details: dict[str, Any] = {"metavar": spec.kind.metavar}
     if spec.kind.repeats:
@@ -129,7 +136,7 @@ def _add_serve(serve: argparse.ArgumentParser) -> None:
         default=4096,
         help="memory for the KV caches of all chats together (default: %(default)s)",
     )
-    _add_all_lasting(serve, "the chat's options, as defaults for requests", NOT_FOR_SERVING)
+    _add_settings(serve, "the chat's settings, as defaults for requests", NOT_FOR_SERVING)
 
 
 def _add_subcommands(parser: argparse.ArgumentParser) -> None:
@@ -157,15 +164,15 @@ def _add_subcommands(parser: argparse.ArgumentParser) -> None:
     summary = "offer a model through OpenAI's HTTP API"
     _add_serve(subcommands.add_parser("serve", help=summary, allow_abbrev=False))
     tune = subcommands.add_parser("tune", help="find the fastest settings for this machine")
-    _add_lasting(tune, SPECS["model"])
-    _add_lasting(tune, SPECS["ctx"])
+    _add_setting(tune, SPECS["model"])
+    _add_setting(tune, SPECS["ctx"])
     worker = subcommands.add_parser(
         "rpc-server", help="hold a model's layers for --rpc, on loopback"
     )
     worker.add_argument(
         "--port", metavar="N", type=int, default=50052, help="0 takes a free one (default: 50052)"
     )
-    _add_lasting(worker, SPECS["threads"])
+    _add_setting(worker, SPECS["threads"])
     worker.set_defaults(subcommand="rpc_server")
     completion = subcommands.add_parser("completion", help="print a shell's completion script")
     completion.add_argument("shell", choices=["bash", "zsh", "tcsh"])

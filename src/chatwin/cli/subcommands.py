@@ -4,16 +4,16 @@ import argparse
 import os
 import sys
 from contextlib import closing
-from dataclasses import replace
 
 from chatwin.chat import transcript
 from chatwin.cli import fetching
 from chatwin.cli.chat import fetched_model
-from chatwin.cli.parser import NOT_FOR_SERVING, build_parser, given_options
+from chatwin.cli.parser import NOT_FOR_SERVING, given_options
+from chatwin.config import layered, read_config
 from chatwin.errors import UsageError
 from chatwin.frontends.notices import listing
 from chatwin.models import catalog
-from chatwin.options import SPECS, Options, read_config
+from chatwin.options import Options
 from chatwin.store.chats import Chats
 from chatwin.text import printable
 
@@ -49,12 +49,11 @@ def chats(arguments: argparse.Namespace) -> None:
 def serve(arguments: argparse.Namespace) -> None:
     from chatwin.frontends import server
 
-    given = given_options(arguments)
-    if unusable := given.keys() & NOT_FOR_SERVING:  # they were given before the word `serve`
+    if unusable := vars(arguments).keys() & NOT_FOR_SERVING:  # given before the word `serve`
         raise UsageError(f"serve does not take --{min(unusable).replace('_', '-')}.")
     api_key = arguments.api_key or os.environ.get("CHATWIN_API_KEY")
     server.check_address(arguments.host, arguments.port, api_key)
-    options = {**read_config(fetching.report), **given}
+    options = layered(read_config(fetching.report), given_options(arguments))
     options["model"] = fetched_model(options.get("model")).reference
     server.run(options, arguments.host, arguments.port, api_key, arguments.cache_mb)
 
@@ -62,7 +61,7 @@ def serve(arguments: argparse.Namespace) -> None:
 def tune(arguments: argparse.Namespace) -> None:
     from chatwin.engine.tuning import tune
 
-    options = replace(Options(**read_config()), **given_options(arguments))
+    options = Options(**layered(read_config(), given_options(arguments)))
     path = fetched_model(options.model).path
     _print(tune.tune(path, options, lambda text: print(text, file=sys.stderr)))
 
@@ -74,16 +73,9 @@ def rpc_server(arguments: argparse.Namespace) -> None:
 
 
 def completion(arguments: argparse.Namespace) -> None:
-    import shtab
+    from chatwin.cli.completion import script
 
-    parser = build_parser()
-    for action in parser._actions:
-        spec = SPECS.get(action.dest.replace("_", "-"))
-        if spec and spec.kind.choices and action.nargs != 0:
-            action.choices = spec.kind.choices
-        elif action.metavar in ("FILE", "PATH", "NAME"):
-            vars(action)["complete"] = shtab.FILE
-    print(shtab.complete(parser, arguments.shell))
+    print(script(arguments.shell))
 
 
 def _print(text: str) -> None:

@@ -65,14 +65,14 @@ def _fields(event: Event) -> dict[str, Any] | None:
         case events.ToolCall() | events.ToolResult():
             kind = "tool_call" if isinstance(event, events.ToolCall) else "tool_result"
             return {"event": kind, **asdict(event)}
-        case Copied():
+        case Copied() | events.Info():
             return {"event": "info", "text": event.text}
         case Interrupted():
             return {"event": "info", "text": notices.wording(event)}
         case Returned():
             text = notices.wording(event) or "This message has not been answered."
             return {"event": "info", "text": text, "message": event.message.content}
-    named_alike = events.Text, events.Thinking, events.Info, events.Reply, events.Context
+    named_alike = events.Text, events.Thinking, events.Reply, events.Context
     if isinstance(event, (*named_alike, events.Whole, Full, Error)):
         return {"event": type(event).__name__.lower(), **asdict(event)}
     return None

@@ -24,6 +24,7 @@ class ReplyKeywords(TypedDict, total=False):
 
 
 class Keywords(ReplyKeywords, total=False):
+    preset: str | None
     model: str | Path | None
     on_full: Literal["exit", "reset", "slide"]
     system: str | None
