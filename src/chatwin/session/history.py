@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import Any
 
 from chatwin.chat.messages import Exchange, Message, Role, Text, ToolCall, ToolResult
@@ -27,29 +27,31 @@ class History:
     def __init__(
         self, messages: Sequence[Json], tools: Sequence[Json] = (), system: str | None = None
     ) -> None:
-        roles = (message.get("role") for message in messages)
-        first = next((n for n, role in enumerate(roles) if role not in _INSTRUCTING), None)
-        if first is None:
+        own_system, self.exchanges, self.sizes = grouped(list(map(_without_blank, messages)))
+        if not self.exchanges:
             raise UsageError("There is no message to answer.")
-        self.system = _joined([_text(message) for message in messages[:first]]) if first else system
+        self.system = system if own_system is None else own_system
         self.toolbox = Toolbox([dict(tool) for tool in tools])
         self.tools = tuple(tool.definition for tool in self.toolbox.tools.values())
-
-        groups: list[list[Message]] = []
-        self.sizes: list[int] = []  # how many of `messages` each exchange stands for
-        for role, run in groupby(messages[first:], _role):
-            said = list(run)
-            if role == "user" or not groups:
-                groups.append([] if role == "user" else [Message.user("")])
-                self.sizes.append(0)
-            groups[-1] += (
-                _results(said, groups[-1][-1]) if role == "tool" else [_merged(role, said)]
-            )
-            self.sizes[-1] += len(said)
-        self.exchanges = tuple(Exchange(tuple(group)) for group in groups)
         self.keys = list(map(key_of, self.exchanges))
         if self.exchanges[-1].reply.all(ToolCall):
             raise UsageError("The last message calls tools, so their results must follow it.")
+
+
+def grouped(messages: Sequence[Json]) -> tuple[str | None, tuple[Exchange, ...], list[int]]:
+    """The system prompt, the exchanges, and how many of `messages` each exchange stands for."""
+    opening = list(takewhile(lambda message: message.get("role") in _INSTRUCTING, messages))
+    groups: list[list[Message]] = []
+    sizes: list[int] = []
+    for role, run in groupby(messages[len(opening) :], _role):
+        said = list(run)
+        if role == "user" or not groups:
+            groups.append([] if role == "user" else [Message.user("")])
+            sizes.append(0)
+        groups[-1] += _results(said, groups[-1][-1]) if role == "tool" else [_merged(role, said)]
+        sizes[-1] += len(said)
+    system = _joined([_text(message) for message in opening]) if opening else None
+    return system, tuple(Exchange(tuple(group)) for group in groups), sizes
 
 
 def key_of(exchange: Exchange) -> Key:
@@ -71,6 +73,12 @@ def _normal(arguments: str) -> str:
         return arguments
 
 
+def _without_blank(message: Json) -> Json:
+    """Clients put white space beside a tool call, where the model wrote none."""
+    is_blank = message.get("role") == "assistant" and str(message.get("content")).isspace()
+    return {**message, "content": None} if is_blank else message
+
+
 def _role(message: Json) -> Role:
     match role := message.get("role"):
         case "user" | "system" | "developer":
@@ -89,7 +97,7 @@ def _merged(role: Role, said: list[Json]) -> Message:
 
 
 def _joined(texts: list[str]) -> str:
-    return "\n\n".join(text for text in texts if text.strip())
+    return texts[0] if len(texts) == 1 else "\n\n".join(filter(str.strip, texts))
 
 
 def _text(message: Json) -> str:
