@@ -42,6 +42,10 @@ def test_a_tag_chooses_the_file_that_its_publisher_means(tag, chosen):
     assert names.choose([*HELPERS, *PUBLISHED], Repository.parse(f"org/m{tag}").quant) == chosen
 
 
+def test_q4_0_is_chosen_only_if_there_is_nothing_better():
+    assert names.choose(["m-Q4_0.gguf", "m-Q8_0.gguf"], None) == "m-Q8_0.gguf"
+
+
 def test_drafts_projectors_and_imatrices_are_never_chosen():
     assert names.choose(HELPERS, None) is None
 

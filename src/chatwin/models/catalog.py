@@ -44,6 +44,7 @@ def obtain(
 
 
 def find(name: str) -> LocalModel | None:
+    """The model on this machine with this path, name, repository, or unique start of a name."""
     path = _as_path(name).absolute()
     if manifest := ollama.manifest_at(path):
         return LocalModel.from_ollama(manifest)
@@ -54,10 +55,23 @@ def find(name: str) -> LocalModel | None:
     spellings = {typed, f"{typed}:latest", typed.removesuffix(":latest").removesuffix(".gguf")}
     models = list(all_models())
     named = next((model for model in models if model.name.lower() in spellings), None)
-    if named or not (repository := Repository.parse(name.strip())):
+    if named:
         return named
+    if not (repository := Repository.parse(name.strip())):
+        return None if os.path.isdir(path) else _starting_with(typed, models)  # noqa: PTH112
     fetched = [model for model in models if model.repository.lower() == repository.folder.lower()]
     return _from_fetched(repository, fetched)
+
+
+def _starting_with(start: str, models: list[LocalModel]) -> LocalModel | None:
+    by_name: dict[str, LocalModel] = {}
+    for model in models:
+        if start and model.name.lower().startswith(start):
+            by_name.setdefault(model.name.lower(), model)
+    if len(by_name) > 1:
+        candidates = ", ".join(model.name for model in by_name.values())
+        raise ChatwinError(f"Several models start with {start}: {candidates}. Give more of a name.")
+    return next(iter(by_name.values()), None)
 
 
 def _as_path(name: str) -> Path:

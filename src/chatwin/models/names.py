@@ -9,7 +9,8 @@ STARTER = "HuggingFaceTB/SmolLM2-360M-Instruct"
 CONVERTED_QUANT = "Q8_0"
 CONVERTED_FOLDER = "converted"
 
-_PREFERRED_QUANTS = ("Q4_K_M", "Q4_K_S", "Q4_0", "MXFP4", "Q5_K_M", "Q6_K", "Q8_0")
+# Q4_0 comes last, as it costs a small model much of its accuracy.
+_PREFERRED_QUANTS = ("Q4_K_M", "Q4_K_S", "MXFP4", "Q5_K_M", "Q6_K", "Q8_0", "Q4_0")
 _HOST = r"(?:https?://)?(?:www\.)?(?:hf|huggingface)\.co/"
 _ID = r"(?P<id>\w[\w.-]*/\w[\w.-]*)"
 _REVISION = r"(?P<revision>[\w.%-]+)"
