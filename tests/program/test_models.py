@@ -1,5 +1,7 @@
+import io
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -11,7 +13,12 @@ import gguf
 import numpy as np
 import pytest
 
+from chatwin import ChatwinError
+from chatwin.cli import first_start
+from chatwin.engine.tuning import hardware
+from chatwin.models import catalog, names
 from dev.harness import CHATWIN
+from dev.harness.terminal import Terminal
 from tests.program.hub import Hub
 from tests.talk import run
 
@@ -159,6 +166,47 @@ def test_models_elsewhere_open_by_name_in_place(tiny, tmp_path, home, folder, hu
     assert chats("org/cached") and chats("mine") and chats("tiny")
     assert not hub.requests and not fetched(folder)
     assert "Did you mean mine" in run("-m", "myne", "-p", "Hi").stderr
+
+
+def test_the_start_of_a_name_is_enough_if_it_is_unique(tiny, folder):
+    folder.mkdir()
+    for name in ("walrus", "walrus-big", "Wombat-Q8_0"):
+        (folder / f"{name}.gguf").symlink_to(tiny)
+    found = [catalog.obtain(start).name for start in ("wo", "walrus", "WALRUS-")]
+    assert found == ["Wombat-Q8_0", "walrus", "walrus-big"]
+    with pytest.raises(ChatwinError, match="start with wal: walrus-big, walrus"):
+        catalog.obtain("wal")
+
+
+def test_a_first_start_fetches_the_starter_on_enter_and_nothing_on_ctrl_d(hub, folder, tiny):
+    hub.repositories[names.STARTER] = {"starter-Q8_0.gguf": tiny.read_bytes()}
+    with Terminal(env=os.environ) as terminal:
+        terminal.expect("Which model?")
+        terminal.press("99\r\x04")
+        assert terminal.finish() == 130 and terminal.text.count("Which model?") == 2
+    assert not hub.requests
+    with Terminal(env=os.environ) as terminal:
+        terminal.expect("Which model?")
+        terminal.press("\r")
+        terminal.expect("starter-Q8_0 · window")
+
+
+def test_a_question_in_a_terminal_gets_no_menu(hub, tiny):
+    hub.repositories[names.STARTER] = {"starter-Q8_0.gguf": tiny.read_bytes()}
+    with Terminal("Hi", "there", "--max-tokens", 2, env=os.environ) as terminal:
+        assert terminal.finish() == 0 and "Which model?" not in terminal.text
+
+
+def test_the_menu_has_what_is_here_and_what_fits(tiny, home, monkeypatch, capsys):
+    snapshot = home / "no-hub/models--unsloth--Qwen3-4B-Instruct-2507-GGUF/snapshots/abc"
+    snapshot.mkdir(parents=True)
+    (snapshot / "cached-Q4_K_M.gguf").symlink_to(tiny)
+    monkeypatch.setattr(hardware, "usable_memory", lambda: 6e9)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"1\n")))
+    assert first_start.ask_for_model() == str(snapshot / "cached-Q4_K_M.gguf")
+    menu = capsys.readouterr().err
+    assert re.search(r"gemma-3-4b-it +3.3 GB +sees pictures", menu)
+    assert "Qwen3-8B" not in menu and "Qwen3-4B" not in menu  # too large, and already here
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,6 @@
 
 import argparse
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from chatwin.cli import fetching
@@ -17,35 +15,46 @@ from chatwin.text import printable
 def run(arguments: argparse.Namespace) -> int:
     is_scripted = arguments.json or arguments.lines
     is_one_shot = not is_scripted and (arguments.prompt is not None or not sys.stdin.isatty())
-    keywords = _keywords(arguments, is_one_shot, may_ask=not (is_scripted or is_one_shot))
+    shows_menu = not (is_scripted or is_one_shot) and sys.stdout.isatty() and sys.stderr.isatty()
+    keywords = _keywords(arguments, is_one_shot, may_ask=shows_menu)
     can_ask = not is_scripted and sys.stdin.isatty()
     worker = Worker(keywords, arguments.file, prefills=arguments.json, can_ask=can_ask)
-    with _closing(worker):
-        if arguments.json:
-            from chatwin.frontends import json_lines
-
-            return json_lines.run(worker)
-        if arguments.lines or is_one_shot:
-            from chatwin.frontends import plain
-
-            if arguments.lines:
-                return plain.lines(worker)
-            return plain.one_shot(worker, arguments.prompt, has_files=bool(arguments.file))
-
-        from chatwin.frontends.terminal.keyboard import holding_keys
-
-        screen = sys.stdout if sys.stdout.isatty() else sys.stderr
-        with holding_keys(screen):
-            from chatwin.frontends.terminal.repl import Repl
-
-            vi = keywords.get("vi", keywords["defaults"].get("vi", False))
-            return Repl(worker, screen, _on_model, vi=vi).run()
+    try:
+        status = _talk(worker, arguments, keywords)
+    finally:
+        late_errors = worker.close()  # such as a last save that failed
+        for message in late_errors:
+            print(f"chatwin: {printable(message)}", file=sys.stderr)
+    return status or int(bool(late_errors))
 
 
 def fetched_model(name: str | None, *, may_ask: bool = False) -> local.LocalModel:
-    if name is None:
-        name = catalog.last_used() or (may_ask and _ask_for_model()) or names.STARTER
-    return catalog.obtain(name, report=fetching.report)
+    if name is None and not (name := catalog.last_used()) and may_ask:
+        from chatwin.cli.first_start import ask_for_model
+
+        name = ask_for_model()
+    return catalog.obtain(names.STARTER if name is None else name, report=fetching.report)
+
+
+def _talk(worker: Worker, arguments: argparse.Namespace, keywords: dict[str, Any]) -> int:
+    if arguments.json:
+        from chatwin.frontends import json_lines
+
+        return json_lines.run(worker)
+    if arguments.lines or keywords["one_shot"]:
+        from chatwin.frontends import plain
+
+        if arguments.lines:
+            return plain.lines(worker)
+        return plain.one_shot(worker, arguments.prompt, has_files=bool(arguments.file))
+
+    from chatwin.frontends.terminal.keyboard import holding_keys
+
+    screen = sys.stdout if sys.stdout.isatty() else sys.stderr
+    with holding_keys(screen):
+        from chatwin.frontends.terminal.repl import Repl
+
+        return Repl(worker, screen, _on_model, vi=keywords["defaults"].get("vi", False)).run()
 
 
 def _keywords(arguments: argparse.Namespace, is_one_shot: bool, may_ask: bool) -> dict[str, Any]:
@@ -62,32 +71,9 @@ def _keywords(arguments: argparse.Namespace, is_one_shot: bool, may_ask: bool) -
     return {**given, "resume": resume, "defaults": defaults, "one_shot": is_one_shot}
 
 
-@contextmanager
-def _closing(worker: Worker) -> Iterator[Worker]:
-    try:
-        yield worker
-    finally:
-        for message in worker.close():
-            print(f"chatwin: {printable(message)}", file=sys.stderr)
-
-
 def _on_model(reference: str, name: str) -> str:
     """A model that is used in a terminal becomes the default. Returns a hint about it, if any."""
     catalog.remember(reference)
     if name.startswith(names.STARTER.partition("/")[2]):
         return "This small model is only a first taste: `chatwin models` suggests better ones.\n"
     return ""
-
-
-def _ask_for_model() -> str | None:
-    """A file in ./models may be a stranger's, so none is loaded unasked."""
-    offered = [model for model in local.all_models() if model.source == local.WORKING_FOLDER]
-    if not offered:
-        return None
-    choices = {str(number): str(model.path) for number, model in enumerate(offered, 1)}
-    menu = [f"{n}  {printable(m.name)} (./models)" for n, m in zip(choices, offered, strict=True)]
-    print(f"0  the starter, {names.STARTER}", *menu, sep="\n", file=sys.stderr)
-    while True:
-        print("Which model? [0] ", end="", file=sys.stderr, flush=True)
-        if (answer := sys.stdin.readline().strip()) in (*choices, "0", ""):
-            return choices.get(answer)
