@@ -92,11 +92,13 @@ class Options:
     model: str | None = _option(
         None,
         Kind("NAME", "a name", str),
-        "a GGUF path, a name from `chatwin models`, OWNER/REPO[:QUANT] on Hugging Face, or a "
-        "safetensors folder (default: the last one used in a terminal, else the starter)",
+        "a GGUF path, a name from `chatwin models` or its start, OWNER/REPO[:QUANT] on Hugging "
+        "Face, or a safetensors folder (default: the last one used in a terminal)",
     )
     on_full: str = _option(
-        "slide", _one_of("exit", "reset", "slide"), "what to do when the window is full"
+        "slide",
+        _one_of("exit", "reset", "slide"),
+        "when the window is full: end the chat, empty the window, or let the oldest messages leave",
     )
     system: str | None = _option(
         None,
@@ -106,17 +108,20 @@ class Options:
     ctx: int | None = _option(
         None,
         _within(int, 64, _MOST_TOKENS),
-        f"the window in tokens (default: {DEFAULT_CTX}, at most the trained length)",
+        "the window: how many tokens the model sees at once "
+        f"(default: {DEFAULT_CTX}, or the model's limit if that is less)",
     )
     slide_by: str | None = _option(
         None,
         _AMOUNT,
-        "the least that a slide frees, in tokens or as a share of the window "
-        "(default: 256; half the room on a model that must re-read)",
+        "how much room to make at a time, in tokens or as a share of the window "
+        "(default: 256; half on a model that must then read the rest again)",
     )
-    max_tokens: int = _option(4096, _within(int, 1, _MOST_TOKENS), "the longest reply")
+    max_tokens: int = _option(4096, _within(int, 1, _MOST_TOKENS), "the longest reply, in tokens")
     temp: float | None = _option(
-        None, _within(float, 0, 10), "temperature; 0 is greedy (default: the model's, else 0.8)"
+        None,
+        _within(float, 0, 10),
+        "how much replies vary; 0 takes the likeliest token (default: the model's, else 0.8)",
     )
     top_k: int | None = _option(
         None,
@@ -124,7 +129,9 @@ class Options:
         "keep the K likeliest tokens; 0 keeps all (default: the model's, else 40)",
     )
     top_p: float | None = _option(
-        None, _within(float, 0, 1), "nucleus sampling (default: the model's, else 0.95)"
+        None,
+        _within(float, 0, 1),
+        "keep the likeliest tokens, up to this total probability (default: the model's, else 0.95)",
     )
     min_p: float | None = _option(
         None,
@@ -135,10 +142,12 @@ class Options:
         None, _within(float, 0.1, 10), "penalty on recent tokens (default: the model's, else 1)"
     )
     presence_penalty: float = _option(
-        0.0, _within(float, -2, 2), "lower the logit of each recent token by this much"
+        0.0, _within(float, -2, 2), "make each recent token less likely, by this much"
     )
     frequency_penalty: float = _option(
-        0.0, _within(float, -2, 2), "the same, for each time that the token occurred"
+        0.0,
+        _within(float, -2, 2),
+        "make a recent token less likely, for each time that it occurred",
     )
     seed: int | None = _option(
         None, _within(int, 0, 2**32 - 2), "make sampling repeatable (default: random)"
@@ -147,12 +156,16 @@ class Options:
         None, _within(int, 1, 512), "CPU threads (default: the usable physical cores)"
     )
     batch: int | None = _option(
-        None, _within(int, 1, 8192), "tokens prefilled in one decode (default: tuned)"
+        None, _within(int, 1, 8192), "how many tokens the model reads at a time (default: tuned)"
     )
-    blas: str = _option("auto", _AUTO, "prefill through OpenBLAS")
-    flash_attn: str = _option("auto", _AUTO, "flash attention")
+    blas: str = _option("auto", _AUTO, "use OpenBLAS to read long text")
+    flash_attn: str = _option(
+        "auto", _AUTO, "use flash attention, which is faster on some machines"
+    )
     cache_type: str = _option(
-        "f16", _one_of("f16", "q8_0"), "the precision of the KV cache; q8_0 takes half the memory"
+        "f16",
+        _one_of("f16", "q8_0"),
+        "how precisely the window is held (the KV cache); q8_0 takes half the memory",
     )
     gpu_layers: int | None = _option(
         None,
@@ -168,14 +181,18 @@ class Options:
     )
     template: str | None = _option(None, FILE, "a Jinja chat template (default: the model's)")
     mmproj: str | None = _option(
-        None, FILE, "the projector that lets the model see images (default: the one beside it)"
+        None,
+        FILE,
+        "the file that lets the model see images, its projector (default: the one beside it)",
     )
     think: str = _option(
         "on", _one_of("on", "off", "hide"), "reasoning: shown, turned off, or folded away"
     )
-    recall: bool = _option(True, SWITCH, "bring back passages that have left the window")
-    read_ahead: bool = _option(True, SWITCH, "prefill while you type")
-    speculate: bool = _option(True, SWITCH, "generate faster where a reply repeats the window")
+    recall: bool = _option(
+        True, SWITCH, "remind the model of what has left the window, when it is relevant"
+    )
+    read_ahead: bool = _option(True, SWITCH, "let the model read your message while you type")
+    speculate: bool = _option(True, SWITCH, "write faster where a reply repeats earlier text")
     whole: bool = _option(
         False, SWITCH, "go through all of each document, instead of searching it", of_chat=False
     )
@@ -202,20 +219,23 @@ class Options:
         of_chat=False,
     )
     max_steps: int = _option(
-        20, _within(int, 1, 10_000), "the most rounds of tool calls in one turn", of_chat=False
+        20, _within(int, 1, 10_000), "the most rounds of tool calls for one message", of_chat=False
     )
     save: bool | None = _option(
         None,
         SWITCH,
-        "keep the chat (default: on, except for a one-shot call that reopens no chat)",
+        "save the chat (default: on, except for a single question that reopens no chat)",
         of_chat=False,
     )
     vi: bool = _option(False, SWITCH, "vi keys in the editor", of_chat=False)
     snapshot_mb: int = _option(
-        2048, _within(int, 0, 2**24), "disk space for cache snapshots, in MB", of_chat=False
+        2048,
+        _within(int, 0, 2**24),
+        "disk space for reopening chats without a wait, in MB",
+        of_chat=False,
     )
     verbose: bool = _option(
-        False, SWITCH, "show llama.cpp's log and each turn's figures", of_chat=False
+        False, SWITCH, "show llama.cpp's log and each reply's speed", of_chat=False
     )
 
     def of_chat(self) -> dict[str, Any]:

@@ -88,7 +88,8 @@ def test_a_chat_reopens_with_its_settings_unless_told_otherwise(small, tiny_of):
 def test_a_folder_that_cannot_be_written_is_told_once(small, home, tmp_path):
     home.write_text("a file, where the folder should be")
     done = run(*small, "--lines", stdin="One\nTwo\n/export out.md\n")
-    assert done.returncode == 0 and done.stderr.count("not being saved") == 1
+    assert done.returncode == 1 and done.stderr.count("not being saved") == 1
+    assert "could not be saved" in done.stderr.splitlines()[-1]
     assert "Two" in (tmp_path / "out.md").read_text()
 
 
@@ -101,6 +102,18 @@ def test_the_chats_subcommand(small):
     assert json.loads(run("chats", "show", chat_id, "--json").stdout)[1]["role"] == "assistant"
     assert run("chats", "delete", chat_id).returncode == 0
     assert run("chats", "show", chat_id).returncode == 1
+
+
+def test_an_imported_chat_goes_on_with_the_configured_model(tiny, home):
+    home.mkdir()
+    (home / "config.toml").write_text(f'model = "{tiny}"\nctx = 256\nmax-tokens = 2')
+    said = [{"role": r, "content": f"Line {n}"} for n in range(40) for r in ("user", "assistant")]
+    chat_id = run("chats", "import", "-", stdin=json.dumps(said)).stdout.strip()
+    assert run("--resume", chat_id, "And then?").returncode == 0
+    assert json.loads(run("chats", "show", chat_id, "--json").stdout)[:-1] == [
+        *said,
+        {"role": "user", "content": "And then?"},
+    ]
 
 
 def test_the_command_line_outranks_a_chat_reopened_later(small):

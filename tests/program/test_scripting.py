@@ -27,9 +27,14 @@ def test_stdout_carries_the_reply_alone(smol):
 
 def test_piped_text_is_one_message_and_never_a_command(small, tmp_path):
     (tmp_path / "a.txt").write_text("file")
-    run(*small, "--save", "--file", "a.txt", "-p", "Why?", stdin="\ufeff/exit\r\nmore\r\n")
+    run(*small, "--save", "Why?", "--file", "a.txt", stdin="\ufeff/exit\r\nmore\r\n")
     chat_id = run("chats").stdout.splitlines()[1].split()[0]
     assert "a.txt:\n```\nfile\n```\n\n/exit\nmore\n\nWhy?" in run("chats", "show", chat_id).stdout
+
+
+def test_piped_text_that_cannot_fit_is_refused_unless_the_window_slides(small):
+    done = run(*small, "--on-full", "reset", "Why?", stdin="word " * 200)
+    assert (done.returncode, done.stdout) == (1, "") and "would hold it" in done.stderr
 
 
 def test_a_one_shot_call_is_not_saved_unless_asked(small):

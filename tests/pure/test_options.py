@@ -124,23 +124,3 @@ def test_threads_follow_physical_cores_affinity_and_quota(tmp_path, monkeypatch,
         (tmp_path / name).write_text(text)
     monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(7)), raising=False)
     assert hardware.usable_cores(tmp_path) == expected
-
-
-@pytest.mark.parametrize(
-    ("line", "named"),
-    [
-        ("--format json -p hi", "unrecognized arguments: --format json."),
-        ("-p hi -n 5", "unrecognized arguments: -n 5."),
-        ("chast --json", "invalid choice: 'chast'"),
-        ("chats --all", "unrecognized arguments: --all."),
-        ("--ctx", "--ctx: expected one argument"),
-    ],
-)
-def test_the_wrong_argument_is_the_one_named(capsys, line, named):
-    with pytest.raises(SystemExit, match="2"):
-        parse_arguments(line.split())
-    assert named in capsys.readouterr().err
-
-
-def test_file_takes_several_paths_and_can_be_repeated():
-    assert parse_arguments(["--file", "a", "b", "-p", "Hi", "--file", "c"]).file == ["a", "b", "c"]

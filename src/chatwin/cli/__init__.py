@@ -10,7 +10,10 @@ from chatwin.text import printable
 
 
 def main() -> int:
-    arguments = parse_arguments(sys.argv[1:])
+    try:
+        arguments = parse_arguments(sys.argv[1:])
+    except ChatwinError as error:
+        return _fail(str(error), error.status)
     from chatwin.cli import chat, subcommands
     from chatwin.frontends import windows
     from chatwin.frontends.signals import on_termination

@@ -2,12 +2,12 @@
 
 import argparse
 from collections.abc import Collection
-from contextlib import suppress
 from typing import Any, NoReturn
 
 from chatwin import __version__
 from chatwin.cli import fetching
 from chatwin.config import with_preset
+from chatwin.errors import UsageError
 from chatwin.options import SPECS, SWITCH, Spec, spell
 from chatwin.text import printable
 
@@ -25,15 +25,36 @@ class _Parser(argparse.ArgumentParser):
 def parse_arguments(words: list[str]) -> argparse.Namespace:
     parser = build_parser()
     try:
-        return parser.parse_args(words)
+        try:
+            arguments, unknown = parser.parse_known_args(words)
+        except argparse.ArgumentError as error:
+            if error.argument_name != "SUBCOMMAND":
+                raise
+            return _with_question(words)
     except argparse.ArgumentError as error:
-        # argparse takes the value of an unknown option for a subcommand, and blames that.
-        if error.argument_name == "SUBCOMMAND":
-            with suppress(argparse.ArgumentError):
-                _, unknown = _options_parser().parse_known_args(words)
-                if unknown and unknown[0].startswith("-"):
-                    parser.error(f"unrecognized arguments: {' '.join(unknown)}")
         parser.error(str(error))
+    if unknown:
+        is_sentence = arguments.subcommand and not any(word.startswith("-") for word in unknown)
+        advice = f". To ask a question that starts with {arguments.subcommand!r}, put it in quotes"
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}{advice * bool(is_sentence)}")
+    if arguments.prompt is None and arguments.file[1:]:
+        from chatwin.cli.question import check_files
+
+        check_files(arguments.file)
+    return arguments
+
+
+def _with_question(words: list[str]) -> argparse.Namespace:
+    from chatwin.cli.question import question_in
+
+    arguments, loose = _options_parser().parse_known_args(words)
+    question = question_in(loose, words)
+    if arguments.prompt is not None:
+        raise UsageError(f"{question!r} is left over after -p. Put the whole question in quotes.")
+    if arguments.lines or arguments.json:
+        raise UsageError(f"--lines and --json read standard input, and cannot take {question!r}.")
+    arguments.prompt, arguments.subcommand = question, None
+    return arguments
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -45,8 +66,10 @@ def build_parser() -> argparse.ArgumentParser:
 def _options_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="chatwin",
-        usage="chatwin [OPTIONS]\n       chatwin SUBCOMMAND ...",
-        description="Chat with a local language model, without ever running out of context.",
+        usage='chatwin [OPTIONS]\n       chatwin "QUESTION" [OPTIONS]\n'
+        "       chatwin SUBCOMMAND ...",
+        description="Chat with a local language model, without ever running out of context. "
+        "Given a question, chatwin answers it and exits.",
         allow_abbrev=False,
         exit_on_error=False,
     )
@@ -87,10 +110,13 @@ def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
 def _add_call_options(parser: argparse.ArgumentParser) -> None:
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument(
-        "-p", "--prompt", metavar="TEXT", help="send one message, with any piped stdin, and exit"
+        "-p",
+        "--prompt",
+        metavar="TEXT",
+        help="send this, after any piped input, and exit; the same as a bare question",
     )
     mode.add_argument(
-        "--lines", action="store_true", help="take each line of stdin as a message or a command"
+        "--lines", action="store_true", help="take each line of input as a message or a command"
     )
     mode.add_argument("--json", action="store_true", help="read and write JSON lines")
     parser.add_argument(
@@ -99,7 +125,7 @@ def _add_call_options(parser: argparse.ArgumentParser) -> None:
         action="extend",
         nargs="+",
         default=[],
-        help="attach files, folders or globs to the first message; repeatable",
+        help="attach files, folders or globs to the first message; a question goes before it",
     )
     reopen = parser.add_mutually_exclusive_group()
     reopen.add_argument(
@@ -127,14 +153,15 @@ def _add_serve(serve: argparse.ArgumentParser) -> None:
     serve.add_argument(
         "--api-key",
         metavar="KEY",
-        help="what clients must send; required off loopback (default: $CHATWIN_API_KEY)",
+        help="what clients must send; required if other machines can connect "
+        "(default: $CHATWIN_API_KEY)",
     )
     serve.add_argument(
         "--cache-mb",
         metavar="N",
         type=int,
         default=4096,
-        help="memory for the KV caches of all chats together (default: %(default)s)",
+        help="memory for keeping chats ready to answer, in MB (default: %(default)s)",
     )
     _add_settings(serve, "the chat's settings, as defaults for requests", NOT_FOR_SERVING)
 
@@ -143,11 +170,11 @@ def _add_subcommands(parser: argparse.ArgumentParser) -> None:
     subcommands = parser.add_subparsers(
         title="subcommands", dest="subcommand", metavar="SUBCOMMAND", prog="chatwin"
     )
-    pull = subcommands.add_parser("pull", help="fetch a model from Hugging Face")
+    pull = subcommands.add_parser("pull", help="download a model from Hugging Face")
     pull.add_argument("name", metavar="OWNER/REPO[:QUANT]")
     subcommands.add_parser("models", help="list the models on this machine, and suggest others")
 
-    chats = subcommands.add_parser("chats", help="list, show, search or delete saved chats")
+    chats = subcommands.add_parser("chats", help="list, show, search, import or delete saved chats")
     actions = chats.add_subparsers(dest="action", metavar="ACTION")
     actions.add_parser("list", help="list them, latest first (the default)")
     show = actions.add_parser("show", help="print one as Markdown")
@@ -155,9 +182,16 @@ def _add_subcommands(parser: argparse.ArgumentParser) -> None:
     show.add_argument("--json", action="store_true", help="as OpenAI-style messages")
     # No option here starts with a dash, so that any text is a query.
     search = actions.add_parser(
-        "search", help="list those that have all the words", prefix_chars="\0", add_help=False
+        "search",
+        help="list those that have all the words, and show where",
+        prefix_chars="\0",
+        add_help=False,
     )
     search.add_argument("words", nargs="+")
+    importing = actions.add_parser("import", help="add one, from what `show --json` prints")
+    importing.add_argument(
+        "path", metavar="FILE", help="OpenAI-style messages; - is standard input"
+    )
     delete = actions.add_parser("delete", help="remove chats and every trace of them")
     delete.add_argument("ids", metavar="id", nargs="+")
 
@@ -167,7 +201,7 @@ def _add_subcommands(parser: argparse.ArgumentParser) -> None:
     _add_setting(tune, SPECS["model"])
     _add_setting(tune, SPECS["ctx"])
     worker = subcommands.add_parser(
-        "rpc-server", help="hold a model's layers for --rpc, on loopback"
+        "rpc-server", help="run part of a model for a chatwin that uses --rpc"
     )
     worker.add_argument(
         "--port", metavar="N", type=int, default=50052, help="0 takes a free one (default: 50052)"

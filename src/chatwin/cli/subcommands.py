@@ -3,18 +3,14 @@
 import argparse
 import os
 import sys
-from contextlib import closing
 
-from chatwin.chat import transcript
 from chatwin.cli import fetching
 from chatwin.cli.chat import fetched_model
 from chatwin.cli.parser import NOT_FOR_SERVING, given_options
 from chatwin.config import layered, read_config
 from chatwin.errors import UsageError
-from chatwin.frontends.notices import listing
 from chatwin.models import catalog
 from chatwin.options import Options
-from chatwin.store.chats import Chats
 from chatwin.text import printable
 
 
@@ -30,20 +26,9 @@ def models(_: argparse.Namespace) -> None:
 
 
 def chats(arguments: argparse.Namespace) -> None:
-    with closing(Chats()) as saved:
-        match arguments.action:
-            case "show":
-                chat = saved.read(arguments.id, Options()).chat
-                write = transcript.as_json if arguments.json else transcript.as_markdown
-                _print(write(chat).removesuffix("\n"))
-            case "search":
-                _print(listing(saved.search(printable(" ".join(arguments.words)))))
-            case "delete":
-                for chat_id in [saved.find(start) for start in arguments.ids]:
-                    saved.delete(chat_id)
-                    _print(f"Deleted {chat_id}.")
-            case _:
-                _print(listing(saved.recent()))
+    from chatwin.cli import chats
+
+    chats.run(arguments)
 
 
 def serve(arguments: argparse.Namespace) -> None:

@@ -21,7 +21,7 @@ def one_shot(worker: Worker, prompt: str | None, *, has_files: bool) -> int:
     worker.start()  # the model loads while a pipe is still filling
     piped, notice = _piped_input(display)
     if not (piped or (prompt or "").strip() or has_files):
-        raise UsageError("There is no message. Pipe one in, give -p TEXT, or run in a terminal.")
+        raise UsageError("There is no message. Give a question, pipe one in, or run in a terminal.")
     with display:
         if (status := _final_status(worker.follow(display.show))) is not None:
             return status

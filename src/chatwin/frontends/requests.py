@@ -18,9 +18,9 @@ def send(session: "Session", text: str, **more: Any) -> Iterator[Event]:
 
 
 def send_piped(session: "Session", piped: str, prompt: str) -> Iterator[Event]:
-    """Piped text is the start of the message if it fits there, and otherwise a document."""
+    """Piped text is the start of the message if it fits there, and otherwise an attached file."""
     message = "\n\n".join(filter(None, [piped.rstrip(), prompt]))
-    if not piped or session.options.on_full != "slide" or session.fits(message):
+    if not piped or session.fits(message):
         return send(session, message)
     return send(session, prompt, files=[File("standard input", piped)])
 

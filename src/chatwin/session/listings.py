@@ -7,9 +7,9 @@ from chatwin.store.chats import Chats, SavedChat
 
 
 def saved_chats(words: str = "", most: int | None = None) -> list[SavedChat]:
-    """The latest first. With `words`, those with an exchange that has them all."""
+    """The latest first. With `words`, those whose title, or one exchange, has them all."""
     with closing(Chats()) as chats:
-        return chats.search(words)[:most] if words else chats.recent(most or -1)
+        return chats.search(words, most) if words else chats.recent(most or -1)
 
 
 def recent_messages() -> list[str]:

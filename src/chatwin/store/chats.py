@@ -3,8 +3,9 @@
 import re
 import sqlite3
 import time
+from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import is_not
 from typing import Any
 
@@ -14,6 +15,7 @@ from chatwin.errors import ChatwinError
 from chatwin.options import Options
 from chatwin.sequences import common_length
 from chatwin.store import database, rows, snapshots
+from chatwin.store.excerpts import MARK, excerpt
 from chatwin.text import first_words, printable
 
 # The index splits at spaces, so it cannot find a word in Thai, Japanese or Chinese.
@@ -25,6 +27,16 @@ _IS_SAID = "kind NOT IN ('passage', 'note', 'reasoning')"
 _FILL_INDEX = (
     "INSERT INTO search (rowid, name, text) SELECT id, name, text FROM parts "
     f"WHERE id NOT IN (SELECT id FROM search_docsize) AND {_IS_SAID}"
+)
+# Two ways to search: which parts have a term, and a part's text and name with the matches marked.
+_BY_INDEX = (
+    "parts.id IN (SELECT rowid FROM search WHERE search MATCH ?)",
+    "SELECT highlight(search, 1, ?2, ?2), highlight(search, 0, ?2, ?2) "
+    "FROM search WHERE search MATCH ?1 AND rowid = ?3",
+)
+_BY_SCAN = (
+    f"instr(text, ?) AND {_IS_SAID}",
+    "SELECT replace(text, ?1, ?2 || ?1 || ?2) FROM parts WHERE id = ?3",
 )
 _PURGE_INDEX = "INSERT INTO search (search) VALUES ('optimize')"
 
@@ -41,6 +53,7 @@ class SavedChat:
     updated: float
     length: int
     title: str
+    excerpt: tuple[str, ...] = ()  # from a search: plain and matching text by turns
 
 
 class Conflict(Exception):
@@ -123,22 +136,34 @@ class Chats:
         query = "SELECT id, updated, length, title FROM chats ORDER BY updated DESC LIMIT ?"
         return [SavedChat(*row) for row in self._query(query, most)]
 
-    def search(self, text: str) -> list[SavedChat]:
-        """The chats with an exchange that has all the words. Nothing in `text` is an operator."""
+    def search(self, text: str, most: int | None = None) -> list[SavedChat]:
+        """The chats whose title, or one exchange, has all the words. None is an operator."""
         words = [word for word in re.split(r'[\s"\0]', text) if any(map(str.isalnum, word))]
-        if words and not _UNSPACED.search(text):
-            having = "parts.id IN (SELECT rowid FROM search WHERE search MATCH ?)"
-            terms = [f'"{word}"' for word in words]
-        else:
-            having, terms = f"instr(text, ?) AND {_IS_SAID}", [text]
-        query = f"SELECT chat, exchange {_PARTS} WHERE {having}"
+        by_index = bool(words) and not _UNSPACED.search(text)
+        terms = [f'"{word}"' for word in words] if by_index else [text]
+        having, marking = _BY_INDEX if by_index else _BY_SCAN
+        in_title = [re.compile(rf"(?<!\w){re.escape(word)}(?!\w)", re.I) for word in words]
+        chats = self.recent()
 
-        def matching(db: sqlite3.Connection) -> set[tuple[str, int]]:
+        def matching(db: sqlite3.Connection) -> list[SavedChat]:
+            def with_excerpt(chat: SavedChat) -> SavedChat:
+                if chat.id not in parts:
+                    return chat
+                marked = db.execute(marking, (" OR ".join(terms), MARK, parts[chat.id])).fetchone()
+                return replace(
+                    chat, excerpt=excerpt(next((m for m in marked if MARK in (m or "")), ""))
+                )
+
             db.execute(_FILL_INDEX)
-            return set.intersection(*(set(db.execute(query, [term])) for term in terms))
+            parts = _best_parts(db, having, terms)
+            found = [
+                chat
+                for chat in chats
+                if chat.id in parts or (words and all(p.search(chat.title) for p in in_title))
+            ]
+            return list(map(with_excerpt, found[:most]))
 
-        ids = {chat_id for chat_id, _ in self._database.indexing(matching)}
-        return [summary for summary in self.recent() if summary.id in ids]
+        return self._database.indexing(matching)
 
     def prompts(self) -> list[str]:
         """What the user typed lately, newest first."""
@@ -183,6 +208,15 @@ def _find(db: sqlite3.Connection, id_start: str | None) -> str:
     if id_start and len(ids) > 1:
         raise ChatwinError(f"Several chats start with {id_start}. Give more of the id.")
     return str(ids[0][0])
+
+
+def _best_parts(db: sqlite3.Connection, having: str, terms: list[str]) -> dict[str, int]:
+    """For each chat with an exchange that has all the terms, the part that has the most of them."""
+    query = f"SELECT chat, exchange, parts.id {_PARTS} WHERE {having}"
+    hits = [db.execute(query, [term]).fetchall() for term in terms]
+    exchanges = set.intersection(*({exchange for _, exchange, _ in rows} for rows in hits))
+    counts = Counter(hit for rows in hits for hit in rows if hit[1] in exchanges)
+    return {chat: part for (chat, _, part), _ in reversed(counts.most_common())}
 
 
 def _write_exchange(

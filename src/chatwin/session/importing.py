@@ -1,0 +1,43 @@
+"""A chat from OpenAI-style messages, which is the reverse of `transcript.as_json`.
+
+The file may be a stranger's. So only what was said is taken from it, and never a setting.
+"""
+
+import json
+from dataclasses import replace
+
+from chatwin.chat.chat import Chat
+from chatwin.errors import ChatwinError
+from chatwin.options import Options
+from chatwin.session.history import Json, grouped
+
+MAX_BYTES = 256 * 1024**2
+
+
+def chat_from_json(text: str, source: str, options: Options) -> Chat:
+    """A new chat with these `options`, but for its own system prompt. Errors name `source`."""
+    try:
+        system, exchanges, _ = grouped(_messages(text))
+        if not exchanges:
+            raise ChatwinError("It has no message from a user or an assistant.")
+    except ChatwinError as error:
+        raise ChatwinError(f"Cannot import {source}. {error}") from error
+    chat, last = Chat(replace(options, system=system)), exchanges[-1]
+    if len(last.messages) == 1:
+        return replace(chat, exchanges=exchanges[:-1], unanswered=last)
+    if last.messages[-1].role == "tool":  # /continue then has the model answer
+        last = replace(last, stop="interrupted")
+    return replace(chat, exchanges=(*exchanges[:-1], last))
+
+
+def _messages(text: str) -> list[Json]:
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ChatwinError(f"It is not JSON: {error}.") from error
+    match document:
+        case [*messages] | {"messages": [*messages]} if all(isinstance(m, dict) for m in messages):
+            return messages
+    raise ChatwinError(
+        'It must be a list of messages, such as [{"role": "user", "content": "Hi"}].'
+    )
