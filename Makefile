@@ -1,12 +1,24 @@
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 BIN := .venv/bin
 
-# uv keys its cached wheel by these settings, so `make install` reuses the build of `make run`.
+# The binding's own wheels need no compiler: PREBUILT=cpu, metal, or a CUDA version such as cu124.
+HAS_COMPILER := $(shell command -v c++ || command -v $(CXX))
+PREBUILT ?= $(if $(HAS_COMPILER),,$(if $(filter Darwin-arm64,$(shell uname -s)-$(shell uname -m)),metal,cpu))
+WHEELS := https://abetlen.github.io/llama-cpp-python/whl
+
 BLAS := $(shell pkg-config --exists openblas 2>/dev/null && echo on || echo off)
 # RDMA could carry a worker's traffic outside its SSH tunnel.
-DEFINES := CMAKE_PROJECT_llama_cpp_INCLUDE=$(CURDIR)/llama.cmake GGML_NATIVE=ON GGML_RPC=ON GGML_RPC_RDMA=OFF $(if $(filter on,$(BLAS)),GGML_BLAS=ON GGML_BLAS_VENDOR=OpenBLAS) $(CMAKE_DEFINES)
-BUILD := $(foreach define,$(DEFINES),--config-settings-package llama-cpp-python:cmake.define.$(define))
-READY := .venv/.ready-$(firstword $(shell echo $(DEFINES) | cksum))
+DEFINES := GGML_NATIVE=ON GGML_RPC=ON GGML_RPC_RDMA=OFF $(if $(filter on,$(BLAS)),GGML_BLAS=ON GGML_BLAS_VENDOR=OpenBLAS) $(CMAKE_DEFINES)
+cmake_define = --config-settings-package "llama-cpp-python:cmake.define.$(1)"
+
+# uv keys its cached wheel by these settings, so `make install` reuses the build of `make run`.
+ifeq ($(PREBUILT),)
+BUILD := $(call cmake_define,CMAKE_PROJECT_llama_cpp_INCLUDE=$(CURDIR)/llama.cmake) $(foreach each,$(DEFINES),$(call cmake_define,$(each)))
+else
+BUILD := --index $(WHEELS)/$(PREBUILT) --no-build-package llama-cpp-python
+endif
+READY := .venv/.ready-$(firstword $(shell echo $(or $(PREBUILT),$(DEFINES)) | cksum))
+SHOW_COMPILE := $(BIN)/python dev/scripts/show_compile.py
 INSTALL := $(UV) tool install --force --constraints requirements.lock $(BUILD) .
 
 # The binding's own llama.cpp: vocabularies and templates for the tests, and a fair peer.
@@ -32,7 +44,7 @@ lint: $(READY)
 
 # Offline first: behind some mirrors, uv would fetch llama.cpp anew and compile it again.
 install: $(READY)
-	$(INSTALL) --offline || $(INSTALL)
+	$(INSTALL) --offline 2>/dev/null || $(SHOW_COMPILE) $(INSTALL)
 	@command -v chatwin >/dev/null || $(UV) tool update-shell
 
 bench: $(READY)
@@ -61,12 +73,12 @@ llama-server: $(SOURCE)
 lock: | $(UV)
 	$(UV) pip compile --quiet --universal --python-version 3.11 --no-header --group dev pyproject.toml -o requirements.lock
 
-# uv keeps an installed llama.cpp however it was built, so a change of DEFINES uninstalls it.
+# uv keeps an installed llama.cpp however it was built, so a change of build uninstalls it.
 $(READY): pyproject.toml requirements.lock | $(UV)
-	@echo "The first run compiles llama.cpp, which takes some minutes. Later runs reuse it."
-	$(UV) venv --quiet --allow-existing --python ">=3.11" .venv
+	@echo "Setting up $(if $(PREBUILT),with a prebuilt llama.cpp ($(PREBUILT)),llama.cpp: its first compile takes a few minutes)."
+	@$(UV) venv --quiet --allow-existing --python ">=3.11" .venv
 	@test -e $@ || { rm -f .venv/.ready-*; $(UV) pip uninstall --quiet --python .venv llama-cpp-python; }
-	$(UV) pip install --python .venv --exact --compile-bytecode $(BUILD) -r requirements.lock -e .
+	@$(SHOW_COMPILE) $(UV) pip install --python .venv --exact --compile-bytecode $(BUILD) -r requirements.lock -e .
 	@touch $@
 
 $(SOURCE): | $(UV)

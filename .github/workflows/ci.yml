@@ -29,7 +29,7 @@ jobs:
       run:
         shell: bash
     env:
-      CMAKE_ARGS: -DLLAVA_BUILD=OFF ${{ matrix.cmake }}
+      CMAKE_ARGS: ${{ matrix.cmake }}
       CHATWIN_MODELS: ${{ github.workspace }}/.cache/models
     steps:
       - uses: actions/checkout@v4
