@@ -15,7 +15,7 @@ parser = argparse.ArgumentParser(prog="make eval ARGS=")
 parser.add_argument(
     "part",
     nargs="?",
-    choices=["retrieval", "answers", "documents", "pdf", "growth", "perplexity", "whole"],
+    choices=["retrieval", "answers", "documents", "pdf", "growth", "perplexity", "scope", "whole"],
 )
 parser.add_argument(
     "--model", help=f"default: {', '.join(SUBJECTS)} for perplexity, and the last for answers"
@@ -65,5 +65,7 @@ with tempfile.TemporaryDirectory() as scratch:
     if arguments.part in (None, "perplexity"):
         for subject in [arguments.model] if arguments.model else SUBJECTS:
             perplexity.compare(rules_for(subject))
-    if arguments.part in (None, "whole"):
-        whole.report(catalog.obtain(arguments.model or SMOLLM2_LARGE).path, arguments.tuning)
+    if is_wanted_with_data("scope"):
+        whole.scopes(stand_in(), arguments.tuning)
+    if is_wanted_with_data("whole"):
+        whole.planted(catalog.obtain(arguments.model or SMOLLM2_LARGE).path)

@@ -7,17 +7,19 @@ from contextlib import closing, suppress
 from chatwin import NoAnswer, Session, events
 
 
-def recalled(session: Session, message: str, files: Iterable = ()) -> tuple[str, ...]:
-    """The passages for a message. One that would have all of a text gone through gets none."""
-    length, texts = len(session.exchanges), ()
+def opening(session: Session, message: str, files: Iterable = ()) -> events.Event | None:
+    """How the reply would begin: with passages, by going through a text, or with neither."""
+    length, first = len(session.exchanges), None
     with suppress(NoAnswer), closing(session.stream(message, files=files)) as stream:
-        for event in stream:
-            if isinstance(event, events.Recalled | events.Whole | events.Text):
-                texts = getattr(event, "texts", ())
-                break
+        kinds = events.Recalled | events.Whole | events.Text
+        first = next((event for event in stream if isinstance(event, kinds)), None)
     if len(session.exchanges) > length:
         session.undo()
-    return texts
+    return first
+
+
+def recalled(session: Session, message: str, files: Iterable = ()) -> tuple[str, ...]:
+    return getattr(opening(session, message, files), "texts", ())
 
 
 def work_ahead(session: Session) -> None:

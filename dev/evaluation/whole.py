@@ -1,22 +1,18 @@
-"""Requests about all of a text: are they told from questions, and is every part then read?
+"""Requests about all of a text: are they told from questions, and is every part then read?"""
 
-CHATWIN_DATA names a folder with xquad/{en,es,zh}.jsonl, locomo/chats.jsonl and
-mt-bench/question.jsonl.
-"""
-
-import json
-import os
 import time
 import tomllib
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
-from chatwin import Session
+from chatwin import File, Session
 from chatwin.events import Event, Progress, Whole
 from chatwin.search import scope
+from dev.evaluation import data
+from dev.evaluation.documents import xquad
+from dev.evaluation.probing import opening
 
 _REQUEST = "List every secret word."
 _PARAGRAPHS = 3  # in each tenth
@@ -27,31 +23,28 @@ _WORDS = ["marzipan", "walrus", "cobalt", "saffron", "banjo"]
 _WORDS += ["tulip", "igloo", "zeppelin", "nutmeg", "origami"]
 
 
-def report(model: Path, tuning: bool) -> None:
-    if not (data := os.environ.get("CHATWIN_DATA")):
-        print("Requests about a whole text: skipped, since CHATWIN_DATA is not set.")
-        return
-    scopes(Path(data), tuning)
-    planted(model, Path(data))
+def scopes(model: Path, tuning: bool) -> None:
+    """Nothing is generated, so `model` matters only for how it counts tokens."""
+    with Session(model=model, ctx=2048, max_tokens=1, threads=1) as session:
+        for name, texts, decide in _rows(session, tuning):
+            print(f"{name}: {sum(map(decide, texts))} of {len(texts)}")
 
 
-def scopes(data: Path, tuning: bool) -> None:
-    for name, texts, decide in _rows(data, tuning):
-        print(f"{name}: {sum(map(decide, texts))} of {len(texts)}")
+def _rows(session: Session, tuning: bool) -> Iterator[tuple[str, list[str], Callable[[str], bool]]]:
+    def sent_with(file: File) -> Callable[[str], bool]:
+        return lambda text: isinstance(opening(session, text, [file]), Whole)
 
-
-def _rows(data: Path, tuning: bool) -> Iterator[tuple[str, list[str], Callable[[str], bool]]]:
     written = tomllib.loads(Path(__file__).with_name("requests.toml").read_text(encoding="utf-8"))
     ours, half = written["tuning" if tuning else "reported"], slice(0 if tuning else 1, None, 2)
     later = partial(scope.asks_about_all, in_doubt=False)
-    memories = [q["question"] for c in _read(data / "locomo/chats.jsonl") for q in c["questions"]]
-    others = [turn for task in _read(data / "mt-bench/question.jsonl") for turn in task["turns"]]
+    memories = [q["question"] for c in data.rows("locomo/chats.jsonl") for q in c["questions"]]
+    others = [turn for task in data.rows("mt-bench/question.jsonl") for turn in task["turns"]]
     memories, others = memories[half], others[half]
-    yield "Whole requests, gone through", ours["document"], scope.asks_about_all
+    yield "Whole requests, gone through", ours["document"], sent_with(xquad("en", tuning)[0])
     for language in ("en", "es", "zh"):
-        asked = [q["question"] for p in _paragraphs(data, language) for q in p["questions"]][half]
-        yield f"XQuAD questions ({language}), gone through needlessly", asked, scope.asks_about_all
-    yield "LoCoMo questions, gone through needlessly", memories, scope.asks_about_all
+        file, questions = xquad(language, tuning)
+        asked = [q["question"] for q in questions]
+        yield f"XQuAD questions ({language}), gone through needlessly", asked, sent_with(file)
     yield "Whole requests on an earlier document, gone through", ours["earlier"], later
     yield "MT-Bench turns after a document, gone through needlessly", others, later
     yield "Our unrelated turns after a document, likewise", ours["unrelated"], later
@@ -60,8 +53,9 @@ def _rows(data: Path, tuning: bool) -> Iterator[tuple[str, list[str], Callable[[
     yield "Our unrelated turns, likewise", ours["unrelated"], scope.asks_about_chat
 
 
-def planted(model: Path, data: Path) -> None:
-    paragraphs, tenths = [p["text"] for p in _paragraphs(data, "en")], []
+def planted(model: Path) -> None:
+    articles, tenths = data.rows("xquad/en.jsonl"), []
+    paragraphs = [paragraph["text"] for article in articles for paragraph in article["paragraphs"]]
     for number, fact in enumerate(zip(_PLACES, _WORDS, strict=True)):
         first, *rest = paragraphs[number * _PARAGRAPHS :][:_PARAGRAPHS]
         tenths += [f"{first} {_WORDINGS[number % 2].format(*fact)}", *rest]
@@ -82,13 +76,3 @@ def planted(model: Path, data: Path) -> None:
         f"{steps[-1].done / steps[-1].total:.0%}, in {seconds:.0f} s. Listed: {sum(listed[::2])} "
         f"of 5 in the request's words, and {sum(listed[1::2])} of 5 in others."
     )
-
-
-def _paragraphs(data: Path, language: str) -> list[Any]:
-    articles = _read(data / "xquad" / f"{language}.jsonl")
-    return [paragraph for article in articles for paragraph in article["paragraphs"]]
-
-
-def _read(path: Path) -> list[Any]:
-    with path.open(encoding="utf-8") as lines:
-        return [json.loads(line) for line in lines]

@@ -47,7 +47,9 @@ def test_an_undone_document_is_in_no_file_and_never_comes_back(tiny, report):
     assert not on_disk("xylo7741")
 
 
-@pytest.mark.parametrize("line", ["Summarise this.", f"/whole {QUESTION}"])
+@pytest.mark.parametrize(
+    "line", ["Summarise this.", "Who is the intended audience?", f"/whole {QUESTION}"]
+)
 def test_a_request_about_all_of_it_goes_through_every_part(tiny, report, line):
     talk = reader(tiny)
     talk.do("/file report.txt")

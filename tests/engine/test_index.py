@@ -80,14 +80,16 @@ def test_a_file_can_be_asked_for_by_name():
     assert consulted(EMPTY, "What does oven.py do?", *files, budget=8)[0].file == "oven.py"
 
 
-def test_a_document_of_the_message_always_gives_something():
-    assert consulted(EMPTY, "?", BOOK)[0].first_line == 1
+def test_a_clear_match_comes_without_the_weak_ones():
+    found = text_of(consulted(EMPTY, "Where was Ottokar crowned?", BOOK, budget=100_000))
+    assert KING in found and len(found) < len(BOOK.text) / 4
 
 
 def test_a_follow_up_keeps_the_subject_and_a_new_subject_gets_nothing():
     chat = EMPTY.adding(asked("Where was Ottokar crowned?", BOOK))
     assert FATHER in text_of(consulted(chat, "and who was his father?", budget=1200))
     assert KING in text_of(consulted(chat, "Why?"))
+    assert consulted(chat, "Show me that file")
     assert not consulted(chat, "Thanks!") + consulted(chat, "Give me a recipe for pancakes.")
 
 

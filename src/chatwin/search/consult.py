@@ -1,7 +1,8 @@
 """Chooses the parts of the chat's documents that a message should be given.
 
 Someone who has attached a document is probably asking about it, so only a message that is clearly
-about something else goes without.
+about something else goes without. So does one that brings a document and points to no place in it:
+a few passages would then pass for all of it.
 """
 
 from collections.abc import Iterable
@@ -9,13 +10,15 @@ from itertools import chain, islice, zip_longest
 
 from chatwin.chat.chat import Chat
 from chatwin.chat.messages import Document, Message, Passage
-from chatwin.search import wording
+from chatwin.search import scope, wording
 from chatwin.search.chunks import Chunk
 from chatwin.search.corpus import Corpus, Hit
 from chatwin.search.embedder import Embedder
 
 SHORTLIST = 40
-_ENOUGH_IF_ASKED, _ENOUGH = 0.33, 0.5
+_LOOSE_MATCH, _CLOSE_MATCH = 0.33, 0.5
+_SHORT_QUESTION = 130  # characters; a longer message matches something loosely in any document
+_MOST_BEHIND = 0.3  # the best score; weaker passages only distract a model, and cost a wait
 _OWN_BONUS = 0.3  # for the documents of this very message
 _MOST_FOLLOW_UPS = 4  # in a row, on one question
 
@@ -26,29 +29,37 @@ def choose(
     """The best first."""
 
     def rank(text: str) -> list[Hit]:
-        return files.rank(text, embedder, SHORTLIST, lambda source: source.is_searched(chat))
+        hits = files.rank(text, embedder, SHORTLIST, lambda source: source.is_searched(chat))
+        return sorted(hits, key=preference, reverse=True)
 
-    def is_own(chunk: Chunk) -> bool:
-        return chunk.source.exchange == len(chat.exchanges) and chunk.is_hidden(chat)
+    def preference(hit: Hit) -> float:
+        is_own = hit.chunk.source.exchange == len(chat.exchanges) and hit.chunk.is_hidden(chat)
+        return hit.score + _OWN_BONUS * is_own
 
-    query, has_document = wording.query_of(message.text), bool(message.all(Document))
+    def leading(hits: list[Hit]) -> list[Chunk]:
+        return [hit.chunk for hit in hits if preference(hit) >= preference(hits[0]) - _MOST_BEHIND]
+
+    query = wording.query_of(message.text)
     hits = rank(query) if wording.keywords(query) else []
-    subject = None if has_document else _followed_up(chat, query)
-    named = _named_places(files, chat, query)
-    enough = _ENOUGH_IF_ASKED if wording.asks(query) else _ENOUGH
-    is_related = bool(hits and hits[0].score >= enough) or wording.names_a_file(query)
-    if not (has_document or subject or named or is_related):
+    best = max((hit.score for hit in hits), default=0)
+    named, found = _named_places(files, chat, query), leading(hits)
+    if message.all(Document):
+        is_vague = best < _CLOSE_MATCH and scope.is_brief(query)
+        return named if is_vague else [*named, *found]
+    if subject := _followed_up(chat, query):
+        both = zip_longest(leading(rank(f"{subject} {query}")), found)
+        found = list(filter(None, chain.from_iterable(both)))
+    elif not (named or wording.names_a_file(query) or best >= _enough_for(message.text)):
         return []
-
-    hits.sort(key=lambda hit: -hit.score - _OWN_BONUS * is_own(hit.chunk))
-    if subject:
-        both = zip_longest(rank(f"{subject} {query}"), hits)
-        hits = list(filter(None, chain.from_iterable(both)))
-    if hits:
-        return chain(named, (hit.chunk for hit in hits))
+    if named or found:
+        return [*named, *found]
     # With no match at all, the start of a document at least shows what it is.
     latest = next(source for source in reversed(files.sources) if source.is_searched(chat))
-    return named or islice((chunk for chunk in files.chunks if chunk.source is latest), SHORTLIST)
+    return islice((chunk for chunk in files.chunks if chunk.source is latest), SHORTLIST)
+
+
+def _enough_for(text: str) -> float:
+    return _LOOSE_MATCH if wording.asks(text) and len(text) <= _SHORT_QUESTION else _CLOSE_MATCH
 
 
 def _followed_up(chat: Chat, query: str) -> str | None:

@@ -107,8 +107,12 @@ def asks_about_all(text: str, *, in_doubt: bool = True) -> bool:
     if _has(_DOCUMENT, words):
         return (is_survey or not is_pointed) and len(topics(text)) <= 2 * _BRIEF
     if _has(_SUMMARY, words):  # "summarise that" is about the last reply
-        return len(topics(text)) <= _BRIEF and not re.search(r"\b(that|your)\b", words)
-    return is_survey and len(topics(text)) <= _BRIEF
+        return is_brief(text) and not re.search(r"\b(that|your)\b", words)
+    return is_survey and is_brief(text)
+
+
+def is_brief(text: str) -> bool:
+    return len(topics(text)) <= _BRIEF
 
 
 def asks_about_chat(text: str) -> bool:

@@ -11,8 +11,8 @@ from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from chatwin.chat import transcript
-from chatwin.chat.messages import Document, Exchange, File, Message, Note, Passage
-from chatwin.events import Event, Notify, Recalled
+from chatwin.chat.messages import Document, Exchange, File, Message, Note, Passage, named
+from chatwin.events import Event, Info, Notify, Recalled
 from chatwin.window import admission
 from chatwin.window.manager import WindowManager
 
@@ -44,11 +44,12 @@ def gather(
     if question.all(Passage):  # the user has chosen them
         return asked
     if not (files := _to_go_through(window, question, is_whole)):
-        if passages := search(window, index, question, room):
-            yield Recalled.of(passages)
-        # If nothing matches in the message's own documents, all of them has to be gone through.
-        if passages or not (files := list(question.all(Document))):
+        passages, files = search(window, index, question, room), list(question.all(Document))
+        if not files or any(passage.file for passage in passages):
+            if passages:
+                yield Recalled.of(passages)
             return asked.asking(question.adding(*passages))
+        yield Info(f"No passage of {named(files)} matches that closely.")
     from chatwin.generation import whole
 
     notes = yield from whole.notes(window, files, question.text, room, every_line=is_whole)
