@@ -35,6 +35,7 @@ class Chat:
     start: int = 0  # earlier exchanges have left the window, unless pinned
     pins: frozenset[int] = frozenset()
     unanswered: Exchange | None = None  # sent, but stopped before its reply began
+    name: str = ""  # the title that the user gave it
     tools: tuple[str, ...] = field(default=(), compare=False)  # the session's; never saved
     parent: str = field(default="", compare=False)  # the id of the chat that it was forked from
 
@@ -55,7 +56,7 @@ class Chat:
 
     @property
     def title(self) -> str:
-        return self.everything[0].question.gist(60) if self.everything else ""
+        return self.name or (self.everything[0].question.gist(60) if self.everything else "")
 
     def changing(self, settings: Mapping[str, Any]) -> "Chat":
         return replace(self, options=replace(self.options, **settings))

@@ -20,7 +20,7 @@ _COLUMNS = ("name", "text", "data")
 
 def chat_fields(chat: Chat) -> str:
     fields = {"date": chat.date.isoformat(), "start": chat.start, "pins": sorted(chat.pins)}
-    return json.dumps({**fields, "options": chat.options.of_chat()})
+    return json.dumps({**fields, "name": chat.name, "options": chat.options.of_chat()})
 
 
 def exchange_fields(exchange: Exchange) -> str:
@@ -53,6 +53,7 @@ def chat_from(chat_id: str, length: int, fields: str, rows: Iterable[Row], base:
         values["start"],
         frozenset(values["pins"]),
         unanswered=next(iter(exchanges[length:]), None),
+        name=values.get("name", ""),
     )
 
 
