@@ -44,8 +44,7 @@ def choose(
     best = max((hit.score for hit in hits), default=0)
     named, found = _named_places(files, chat, query), leading(hits)
     if message.all(Document):
-        is_vague = best < _CLOSE_MATCH and scope.is_brief(query)
-        return named if is_vague else [*named, *found]
+        return named if _is_vague(query, best) else [*named, *found]
     if subject := _followed_up(chat, query):
         both = zip_longest(leading(rank(f"{subject} {query}")), found)
         found = list(filter(None, chain.from_iterable(both)))
@@ -56,6 +55,11 @@ def choose(
     # With no match at all, the start of a document at least shows what it is.
     latest = next(source for source in reversed(files.sources) if source.is_searched(chat))
     return islice((chunk for chunk in files.chunks if chunk.source is latest), SHORTLIST)
+
+
+def _is_vague(query: str, best: float) -> bool:
+    """Outside English, meaning adds little to a score, so less is asked of it."""
+    return best < (_CLOSE_MATCH if query.isascii() else _LOOSE_MATCH) and scope.is_brief(query)
 
 
 def _enough_for(text: str) -> float:
