@@ -164,7 +164,7 @@ def tiny(
     tensors = {name: _random_weights(name, size, random) for name, size in shapes.items()}
     if muted is not None:
         tensors[f"blk.{muted}.attn_output.weight"][:] = 0
-    return _write(path, architecture, metadata | (extra or {}), tensors)
+    return write(path, architecture, metadata | (extra or {}), tensors)
 
 
 def tiny_with_tokenizer_of(source: Path, path: Path) -> Path:
@@ -201,7 +201,7 @@ def relabelled(source: Path, path: Path, kind: str) -> Path:
             if match := re.search(r"attn_([qk])\.weight", name):
                 tensors[name] = _halves(rows, metadata[f"{architecture}.{heads[match[1]]}"])
     types = {tensor.name: tensor.tensor_type for tensor in stored}
-    return _write(path, architecture, metadata, tensors, types)
+    return write(path, architecture, metadata, tensors, types)
 
 
 @cache
@@ -217,7 +217,7 @@ def _halves(rows: Any, heads: int) -> Any:
     return rows.reshape(heads, -1, 2, rows.shape[-1]).swapaxes(1, 2).reshape(rows.shape)
 
 
-def _write(
+def write(
     path: Path,
     architecture: str,
     metadata: dict[str, Any],

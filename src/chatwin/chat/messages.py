@@ -6,7 +6,7 @@ ever recovered from that string.
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
@@ -42,6 +42,18 @@ class File:
 @dataclass(frozen=True)
 class Document(File):
     """A file too large for the window. The model sees its name, and what is found in it."""
+
+
+@dataclass(frozen=True)
+class Image(File):
+    """A file that the model sees as pixels, and so has no text. Once attached it is PNG or JPEG."""
+
+    text: str = field(default="", init=False, repr=False)
+    data: bytes = field(repr=False)
+
+    @property
+    def fenced(self) -> str:
+        return f"[Image: {self.name}]"
 
 
 @dataclass(frozen=True)
@@ -92,7 +104,7 @@ class ToolResult:
     text: str
 
 
-Part = Text | File | Document | Passage | Note | Reasoning | ToolCall | ToolResult
+Part = Text | File | Document | Image | Passage | Note | Reasoning | ToolCall | ToolResult
 SomePart = TypeVar("SomePart", bound=Part)
 
 
@@ -143,12 +155,12 @@ class Message:
 
     @property
     def prompt(self) -> str:
-        """What the model sees of it. A document is only named.
+        """What the model sees of it, after its images. A document is only named.
 
         Passages follow the text, so that what was prefilled while typing still holds. After those
         of a file the text is repeated, since a small model would have lost the question by then.
         """
-        sections = [file.fenced for file in self.attachments if not isinstance(file, Document)]
+        sections = [file.fenced for file in self.attachments if type(file) is File]
         if documents := self.all(Document):
             sections.append(f"[{named(documents)}]")
         sections.append(self.text)
@@ -196,7 +208,13 @@ class Exchange:
 
     @cached_property
     def files(self) -> tuple[File, ...]:
-        return tuple(file for message in self.messages for file in message.attachments)
+        """Those that have text."""
+        attached = (file for message in self.messages for file in message.attachments)
+        return tuple(file for file in attached if not isinstance(file, Image))
+
+    @cached_property
+    def images(self) -> tuple[Image, ...]:
+        return self.question.all(Image)
 
     def asking(self, question: Message) -> "Exchange":
         """This exchange begun anew."""
@@ -218,7 +236,7 @@ class Exchange:
     def extends(self, earlier: "Exchange") -> bool:
         """Whether all the text of `earlier` is still here, as when a reply has only grown."""
         texts = [part.text for message in self.messages for part in message.parts]
-        return all(
+        return self.images == earlier.images and all(
             any(text.startswith(part.text) for text in texts)
             for message in earlier.messages
             for part in message.parts

@@ -1,10 +1,11 @@
 """A chat as other programs and people read it: OpenAI-style messages, JSON or Markdown."""
 
+import base64
 import json
 from typing import Any
 
 from chatwin.chat.chat import Chat
-from chatwin.chat.messages import Message, ToolCall, ToolResult, named
+from chatwin.chat.messages import Image, Message, ToolCall, ToolResult, named
 
 
 def messages(chat: Chat) -> list[dict[str, Any]]:
@@ -34,6 +35,9 @@ def as_dialogue(chat: Chat) -> str:
 
 def _as_dict(message: Message) -> dict[str, Any]:
     fields: dict[str, Any] = {"role": message.role, "content": message.content}
+    if images := message.all(Image):
+        text = message.without(Image).content
+        fields["content"] = [*map(_image_part, images), {"type": "text", "text": text}]
     if calls := message.all(ToolCall):
         fields["tool_calls"] = [
             {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.text}}
@@ -42,6 +46,12 @@ def _as_dict(message: Message) -> dict[str, Any]:
     if results := message.all(ToolResult):
         fields["tool_call_id"] = results[0].id
     return fields
+
+
+def _image_part(image: Image) -> dict[str, Any]:
+    kind = "png" if image.data.startswith(b"\x89PNG") else "jpeg"
+    url = f"data:image/{kind};base64,{base64.b64encode(image.data).decode()}"
+    return {"type": "image_url", "image_url": {"url": url}}
 
 
 def _with_calls(message: Message, text: str) -> str:

@@ -7,12 +7,14 @@ from pathlib import Path
 
 from chatwin import files
 from chatwin.documents import plain
-from chatwin.documents.limits import MAX_BYTES, MAX_TEXT_BYTES
+from chatwin.documents.limits import MAX_BYTES, MAX_IMAGE_BYTES, MAX_TEXT_BYTES
 from chatwin.documents.parser_process import Format, ParserProcess
 from chatwin.errors import never
 
 _HEAD_BYTES = 64 * 1024
 _BY_SUFFIX: dict[str, Format] = {".pdf": "pdf", ".docx": "docx"}
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif")
+_IMAGE = "an image"  # as `files.kind_of` has it
 _HTML_SUFFIXES = (".html", ".htm", ".xhtml")
 _WHOLE_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+html|html)\b", re.IGNORECASE)
 _TEMPLATE = re.compile(rb"(\xef\xbb\xbf)?\s*(\{[%{#]|<%|<\?php)")
@@ -51,6 +53,20 @@ class Reader:
             return page
         return self._parse(form, data, source)
 
+    def image(self, path: Path, source: str) -> bytes | None:
+        """None if the file is something else."""
+        with files.explaining_errors(path):
+            if not path.is_file():
+                return None
+            head, is_named_so = files.read_bytes(path, 64), path.suffix.lower() in IMAGE_SUFFIXES
+            if (kind := files.kind_of(head)) != _IMAGE and (kind or not is_named_so):
+                return None
+            files.require_size(path.stat().st_size, MAX_IMAGE_BYTES, source)
+            data = files.read_bytes(path, MAX_IMAGE_BYTES)
+        from chatwin.documents import images
+
+        return images.cleaned(data, source)
+
     def decode(self, data: bytes, source: str) -> files.Decoded:
         return self._parse(_format(data[:_HEAD_BYTES], source), data, source)
 
@@ -75,6 +91,8 @@ def _format(head: bytes, source: str, suffix: str = "") -> Format | None:
             f"{source} is an Office document that has a password or is in an old format. "
             "Save it as a docx or a PDF without a password."
         )
+    if kind == _IMAGE:
+        raise files.NotText(f"{source} is an image. Save it, and attach it by its name.")
     if kind:
         raise files.NotText(f"{source} is {kind}. Only text, PDF, docx and HTML can be read.")
     is_binary = plain.is_binary(head)

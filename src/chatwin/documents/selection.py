@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from chatwin import files, paths
-from chatwin.documents.limits import MAX_FILES, MAX_TEXT_BYTES
-from chatwin.documents.reader import Reader
+from chatwin.documents.limits import MAX_FILES, MAX_IMAGES, MAX_TEXT_BYTES
+from chatwin.documents.reader import IMAGE_SUFFIXES, Reader
 from chatwin.errors import Cancelled, ChatwinError
 from chatwin.text import counted, printable
 
@@ -26,6 +26,12 @@ class _Source:
     is_outright: bool
     keeps_markup: bool
 
+    @property
+    def wants_images(self) -> bool:
+        """A folder's icons are not meant, but what *.png matches is."""
+        is_glob_of_images = paths.is_glob(self.path) and self.path.suffix.lower() in IMAGE_SUFFIXES
+        return self.is_outright or is_glob_of_images
+
 
 class Selection:
     def __init__(self, names: Sequence[str], cancelled: Callable[[], bool]) -> None:
@@ -33,13 +39,13 @@ class Selection:
         self._left_out: dict[str, dict[Path, None]] = defaultdict(dict)  # ordered sets, by reason
         self._notices: dict[str, None] = {}
         self._seen: set[str] = set()
-        self._count = self._size = 0
+        self._count = self._size = self._images = 0
         self._reader = Reader(cancelled)
         # Everything is listed before anything is read, so that too many files are refused at once.
         sources = [self._list(name) for name in names]
         with closing(self._reader):
-            self.texts = [self._read_all(source) for source in sources]
-            """For each name, the label and the text of each file that no earlier name gave."""
+            self.contents = [self._read_all(source) for source in sources]
+            """For each name, the label and the text or image of each file that is new."""
 
     @property
     def notice(self) -> str:
@@ -82,27 +88,37 @@ class Selection:
         if self._count > MAX_FILES:
             raise ChatwinError(f"That is over {MAX_FILES:,} files. Name fewer, as in src/**/*.py.")
 
-    def _read_all(self, source: _Source) -> list[tuple[str, str]]:
-        texts, has_any = [], False
+    def _read_all(self, source: _Source) -> list[tuple[str, str | bytes]]:
+        contents, has_any = [], False
         for path in source.found:
             if self._cancelled():
                 raise Cancelled
             if (identity := _identity(path)) not in self._seen:
-                if (text := self._read(path, source)) is None:
+                if (content := self._read(path, source)) is None:
                     continue
-                self._size += len(text.encode())
-                files.require_size(self._size, MAX_TEXT_BYTES, "The text of these files")
+                self._tally(content)
                 self._seen.add(identity)
-                texts.append((_label(path), text))
+                contents.append((_label(path), content))
             has_any = True
         if not has_any:
             nothing = "matches no file" if paths.is_glob(source.path) else "holds no file"
             cause = f"{_label(source.path)} {nothing} that can be attached. {self.notice}"
             raise ChatwinError(cause.strip())
-        return texts
+        return contents
 
-    def _read(self, path: Path, source: _Source) -> str | None:
+    def _tally(self, content: str | bytes) -> None:
+        if isinstance(content, str):
+            self._size += len(content.encode())
+            files.require_size(self._size, MAX_TEXT_BYTES, "The text of these files")
+            return
+        self._images += 1
+        if self._images > MAX_IMAGES:
+            raise ChatwinError(f"That is over {MAX_IMAGES} images. Name fewer.")
+
+    def _read(self, path: Path, source: _Source) -> str | bytes | None:
         try:
+            if source.wants_images and (image := self._reader.image(path, _label(path))):
+                return image
             decoded = self._reader.read(path, _label(path), keep_markup=source.keeps_markup)
         except ChatwinError as error:
             if source.is_outright or isinstance(error, Cancelled):

@@ -8,16 +8,19 @@ some prefill. Whatever fails, `tokens` is what the context holds, which at worst
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from chatwin.engine import router
 from chatwin.engine.matching import Spelling, align, evicted_span
 from chatwin.engine.router import FULL_TILE, Router
 from chatwin.engine.shift import Shift
+from chatwin.engine.vision import Vision
 from chatwin.errors import Cancelled, never
 from chatwin.llama.context import Context, State, attended
+from chatwin.prompt import runs
 
 _SMALL_BATCH = 8  # too quick to need aborting
 _FULL_SPEED_BATCH = 32  # a batch of 8 can cost twice as much a token
@@ -41,6 +44,7 @@ class Contents:
     tokens: list[int]
     unshifted: int
     state: State
+    embeddings: dict[int, NDArray[np.float32]] = field(default_factory=dict)  # of its images
 
 
 class Cache:
@@ -53,6 +57,7 @@ class Cache:
         packs: bool,
         router: Router | None = None,
         reopen: Callable[[Callable[[], bool]], Context] | None = None,
+        vision: Vision | None = None,
     ) -> None:
         """`packs`: close the holes that slides leave, which takes a brief copy of the cache.
 
@@ -66,7 +71,7 @@ class Cache:
         self.needs_checkpoints = context.model.is_recurrent or context.model.attention_span > 0
         self._spelling, self._shift, self._router = spelling, shift or Shift(), router
         self._packs = packs and not self.needs_checkpoints  # their saved states omit cells
-        self._reopen = reopen
+        self._reopen, self._vision = reopen, vision
         self._extent = 0  # cells up to the highest in use, holes included
         self._checkpoints: dict[int, State] = {}
         self._shifted_from: int | None = None  # tokens from here on still reflect evicted text
@@ -100,7 +105,8 @@ class Cache:
         if self._is_lost and not self._recover(control):
             return False
         kept, covered = align(self.tokens, target, self._spelling)
-        wanted = (self.tokens[:kept] + target[covered:])[: self.context.size]
+        wanted = self.tokens[:kept] + target[covered:]
+        del wanted[runs.whole(wanted, self.context.size) :]
         stops = [self.size_for(target[:length]) for length in checkpoints]
         if logits and kept == len(wanted) and not (self._has_logits and kept == len(self.tokens)):
             kept -= 1  # only a decode gives logits
@@ -110,6 +116,7 @@ class Cache:
         if first < len(wanted) and not self._route(Router.prefill, len(wanted) - first, control):
             return False
         is_slow = (len(wanted) - first) * (self.seconds_per_token or _SLOWISH) > _WORTH_WATCHING
+        is_slow = is_slow or any(map(runs.is_head, wanted[first:]))
         while (done := len(self.tokens)) < len(wanted):
             if done in stops:
                 self._checkpoint()
@@ -121,7 +128,7 @@ class Cache:
             if size >= 2 * FULL_TILE and 0 < len(wanted) - done - size < FULL_TILE:
                 size -= FULL_TILE  # so that the last batch is not a slow, small one
             end = min([done + size, *(stop for stop in stops if stop > done)])
-            if not self._prefill(wanted[done:end], control):
+            if not self._prefill(wanted[done : runs.batch_end(wanted, done, end)], control):
                 return False
         if done in stops:
             self._checkpoint()
@@ -154,6 +161,7 @@ class Cache:
         """Keep at most `length` tokens: fewer if the model's memory cannot stop just there."""
         if length >= len(self.tokens):
             return
+        length = runs.whole(self.tokens, length)
         if self.rewinds_freely and self._sees_enough(length):
             self._truncate(length)
         else:
@@ -168,16 +176,20 @@ class Cache:
             return Contents([], 0, np.empty(0, np.uint8))
         self._finish_shift()  # or the state would have new positions and old keys
         self._route(Router.settle, 0)
-        return Contents(list(self.tokens), self._unshifted, self.context.save())
+        embeddings = self._vision.export(self.tokens) if self._vision else {}
+        return Contents(list(self.tokens), self._unshifted, self.context.save(), embeddings)
 
     def adopt(self, contents: Contents) -> None:
         """Take on what was exported from a like context, or failing that be empty."""
         self._truncate(0)
+        if self._vision:
+            self._vision.adopt(contents.embeddings)
         size = len(contents.tokens)
+        end = runs.position(contents.tokens, size)
         fits = 0 < size <= self.context.size and not self._is_lost
         if fits:
             self._route(Router.settle, size)
-        if fits and self._load(contents.state) and self.context.positions().stop == size:
+        if fits and self._load(contents.state) and self.context.positions().stop == end:
             self.tokens = list(contents.tokens)
             self.tokens_reused = self._extent = size
             self._shifted_from = contents.unshifted if contents.unshifted < size else None
@@ -227,10 +239,17 @@ class Cache:
 
     def _prefill(self, tokens: list[int], control: Control) -> bool:
         began, is_typical = time.perf_counter(), self._pending_from is None
+        if is_image := runs.is_head(tokens[0]):
+            assert self._vision
+            try:
+                self._vision.encode(tokens[0], control.cancelled)
+            except Cancelled:
+                return False
         if not self._decode(tokens, control):
             return False
         seconds = time.perf_counter() - began
-        if not self.seconds_per_token or (len(tokens) >= _SMALL_BATCH and is_typical):
+        is_typical = is_typical and len(tokens) >= _SMALL_BATCH
+        if not is_image and (is_typical or not self.seconds_per_token):
             self.seconds_per_token = seconds / len(tokens)
         self.seconds_read += seconds
         self.tokens_read += len(tokens)
@@ -247,7 +266,7 @@ class Cache:
         abort = control.cancelled if can_abort else None
         decoded = False
         try:
-            decoded = self.context.decode(tokens, all_logits=all_logits, abort=abort)
+            decoded = self._add_cells(tokens, all_logits, abort)
         finally:
             if decoded:
                 self.tokens += tokens
@@ -257,6 +276,18 @@ class Cache:
             else:  # recurrent state has advanced in only some layers
                 self._restore(len(self.tokens))
         return decoded
+
+    def _add_cells(
+        self, tokens: list[int], all_logits: bool, abort: Callable[[], bool] | None
+    ) -> bool:
+        if self._vision and runs.is_head(tokens[0]):
+            return self._vision.decode(self.context, tokens[0], self._position(), abort)
+        # llama.cpp cannot tell how many positions an image took under M-RoPE.
+        position = self._position() if self.tokens and self.tokens[-1] < 0 else None
+        return self.context.decode(tokens, position=position, all_logits=all_logits, abort=abort)
+
+    def _position(self, length: int | None = None) -> int:
+        return runs.position(self.tokens, len(self.tokens) if length is None else length)
 
     def _finish_shift(self) -> None:
         """Rotate the keys once, however many evictions have moved them."""
@@ -285,7 +316,7 @@ class Cache:
     def _sees_enough(self, length: int) -> bool:
         """Sliding-window layers overwrite old cells, which a shorter sequence may need again."""
         span = self.context.model.attention_span
-        return not span or self.context.positions().start <= max(0, length - span)
+        return not span or self.context.positions().start <= max(0, self._position(length) - span)
 
     def _checkpoint(self) -> None:
         length = len(self.tokens)
@@ -301,7 +332,7 @@ class Cache:
         self._truncate(length if restored else 0)
 
     def _truncate(self, length: int) -> None:
-        if not (length and self.context.remove(length)):
+        if not (length and self.context.remove(self._position(length))):
             self.context.clear()
             length, self._pending_from = 0, None
         del self.tokens[length:]

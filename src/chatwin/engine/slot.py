@@ -15,6 +15,7 @@ from chatwin.engine.engine import Engine
 from chatwin.engine.router import Router
 from chatwin.engine.tuning import costs, hardware, settings
 from chatwin.engine.tuning.settings import Settings
+from chatwin.engine.vision import Vision
 from chatwin.errors import ChatwinError, never
 from chatwin.llama import library
 from chatwin.llama.context import Context, stopped_by
@@ -36,6 +37,7 @@ class Slot:
     sandbox: Sandbox
     prompter: Prompter
     cache: Cache
+    vision: Vision
     batch_costs: dict[int, float]
     cache_key: str  # slots with the same one can use each other's cached keys and values
 
@@ -71,13 +73,16 @@ def load(
     template = _template(options, header, file)
 
     engine = engines.find(file, identity, chosen)
-    if old and old.engine is engine and (old.settings, old.ctx) == (chosen, ctx):
-        return replace(old, prompter=_prompter(old.engine.model, template, sandbox, options))
+    is_alike = old and (old.settings, old.ctx, old.vision.mmproj) == (chosen, ctx, options.mmproj)
+    if old and old.engine is engine and is_alike:
+        prompter = _prompter(old.engine.model, template, sandbox, old.vision, options)
+        return replace(old, prompter=prompter)
 
     plan = _plan(file, engine, header, ctx, chosen, one_shot)
     engine = engine or engines.load(file, identity, header, plan.first, cancelled)
+    vision = Vision(engine, chosen, ctx, options.mmproj)
     with ThreadPoolExecutor(1) as helper:  # each of the two takes a tenth of a second or more
-        preparing = helper.submit(_prompter, engine.model, template, sandbox, options)
+        preparing = helper.submit(_prompter, engine.model, template, sandbox, vision, options)
         context, routing = _open(engine, ctx, plan, cancelled)
     prompter = preparing.result()
 
@@ -107,8 +112,9 @@ def load(
         packs=memory.should_pack(header, ctx, chosen),
         router=routing,
         reopen=partial(_context, engine, ctx, plan.usual),
+        vision=vision,
     )
-    return Slot(engine, chosen, sandbox, prompter, cache, dict(batches), cache_key)
+    return Slot(engine, chosen, sandbox, prompter, cache, vision, dict(batches), cache_key)
 
 
 class _Plan(NamedTuple):
@@ -150,8 +156,10 @@ def _context(engine: Engine, ctx: int, chosen: Settings, cancelled: Callable[[],
     return chosen.context(engine.weights(chosen.repack, cancelled), ctx, full_swa=full_swa)
 
 
-def _prompter(model: Model, template: str, sandbox: Sandbox, options: Options) -> Prompter:
-    return Prompter(model, template, sandbox, think=options.think != "off")
+def _prompter(
+    model: Model, template: str, sandbox: Sandbox, vision: Vision, options: Options
+) -> Prompter:
+    return Prompter(model, template, sandbox, think=options.think != "off", see=vision.tokens)
 
 
 def _template(options: Options, header: Header, file: LocalModel) -> str:

@@ -21,6 +21,7 @@ from chatwin.generation.stops import Stops
 from chatwin.llama.context import MAX_OUTPUTS
 from chatwin.llama.sampler import Sampler, Sampling
 from chatwin.options import Options
+from chatwin.prompt import runs
 from chatwin.window.manager import WindowManager
 
 
@@ -108,7 +109,7 @@ class Generation:
 
     def _generate(self) -> Generator[Event, None, Stop]:
         cache = self._window.cache
-        sampler = Sampler(cache.context, self._sampling, self._seed, cache.tokens)
+        sampler = Sampler(cache.context, self._sampling, self._seed, runs.text_of(cache.tokens))
         if earlier := self._asked.reply.text:
             yield Continued(earlier)
         token: int | None = self._guide.sample(sampler)
@@ -234,7 +235,7 @@ class Generation:
                 return "full"
         if not window.prefill(target, logits=logits):
             return "interrupted"
-        self._drafter.restart(window.cache.tokens)
+        self._drafter.restart(runs.text_of(window.cache.tokens))
         return None
 
     def _cut_reply(self, before: list[int]) -> bool:

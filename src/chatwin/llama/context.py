@@ -4,6 +4,7 @@ import ctypes
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from copy import copy
 from functools import partial
 from typing import Any
 
@@ -78,21 +79,27 @@ class Context:
         params.op_offload = model.gpu_layers != 0
         if on_node:
             params.cb_eval = self._on_node = api.ggml_backend_sched_eval_callback(on_node)
-        with backends(blas=blas):
-            create = partial(api.llama_init_from_model, model.handle, params)
+        self.model, self.cache_type, self.flash = model, cache_type, flash is not False
+        self.size = size  # llama.cpp rounds its own up
+        self._params, self._blas = params, blas
+        self._open()
+        self.batch = self._widest
+
+    def _open(self) -> None:
+        model = self.model
+        with backends(blas=self._blas):
+            create = partial(api.llama_init_from_model, model.handle, self._params)
             self.handle = model.placement.call(None, create)
         if not self.handle:
             raise failure(
-                f"Cannot make a window of {size:,} tokens",
+                f"Cannot make a window of {self.size:,} tokens",
                 "Try a smaller --ctx.",
                 if_out_of_memory=model.placement.too_small if model.gpu_layers else "",
             )
         self._owned = Owned(self.handle, partial(model.placement.free, _free), needs=model)
 
         self._abort: object = None  # must live as long as llama.cpp may call it
-        self.model, self.cache_type, self.flash = model, cache_type, flash is not False
-        self.size = size  # llama.cpp rounds its own up
-        self.batch: int = api.llama_n_batch(self.handle)
+        self._widest: int = api.llama_n_batch(self.handle)
         self._memory = api.llama_get_memory(self.handle)
         # Recurrent memory accepts a shift and forgets nothing.
         self.offers_shift = not model.is_recurrent and bool(
@@ -103,6 +110,19 @@ class Context:
         """Free this context and stand for `other`, so that samplers and caches follow."""
         vars(self).update(vars(other))
 
+    @guarded
+    def widen(self, batch: int) -> None:
+        """Let `run` take a batch of this size. That may take a new context, and lose the logits."""
+        if batch <= self._widest:
+            return
+        wider = copy(self)
+        wider._params = type(self._params).from_buffer_copy(self._params)
+        wider._params.n_batch = wider._params.n_ubatch = batch
+        wider._open()
+        if self.positions() and not wider.load(self.save()):
+            raise failure("llama.cpp failed to move its cache", "Try a smaller --ctx.")
+        self.become(wider)
+
     def call(self, function: Callable[..., Any], *arguments: object) -> Any:
         """Call a function of this context that reaches the layers, wherever they are."""
         return self.model.placement.call(self.handle, partial(function, self.handle, *arguments))
@@ -111,20 +131,27 @@ class Context:
         self,
         tokens: Sequence[int],
         *,
+        position: int | None = None,
         all_logits: bool = False,
         abort: Callable[[], bool] | None = None,
     ) -> bool:
-        """Append one batch. False if `abort`, polled after each graph node, cut it short."""
-        if _cancelled.get()():
-            raise Cancelled
+        """Append one batch, at the position after the last unless `position` is given."""
         array = (api.llama_token * len(tokens))(*tokens)
         batch = api.llama_batch_get_one(array, len(tokens))
+        if position is not None:
+            batch.pos = (api.llama_pos * len(tokens))(*range(position, position + len(tokens)))
         if all_logits:
             batch.logits = (ctypes.c_int8 * len(tokens))(*[1] * len(tokens))
+        return self.run(lambda handle: api.llama_decode(handle, batch), abort)
+
+    def run(self, decode: Callable[[int], int], abort: Callable[[], bool] | None) -> bool:
+        """Decode with a function of the handle. False if `abort`, polled at each node, ended it."""
+        if _cancelled.get()():
+            raise Cancelled
         if abort or self._abort:
             self._abort = abort and api.ggml_abort_callback(lambda _: abort())
             api.llama_set_abort_callback(self.handle, self._abort or _NO_CALLBACK, None)
-        status = self.call(partial(with_callbacks, _decode) if abort else _decode, batch)
+        status = self.call(partial(with_callbacks, _decode) if abort else _decode, decode)
         if status == _ABORTED:
             forget_errors()
         if status not in (0, _ABORTED):
@@ -175,8 +202,8 @@ class Context:
         return bool(read)
 
 
-def _decode(handle: int, batch: object) -> int:
-    status: int = api.llama_decode(handle, batch)
+def _decode(handle: int, decode: Callable[[int], int]) -> int:
+    status = decode(handle)
     api.llama_synchronize(handle)  # a GPU or a worker returns at once, and callers time this
     return status
 

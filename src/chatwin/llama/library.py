@@ -26,21 +26,24 @@ from chatwin.llama import lifetime
 from chatwin.text import printable
 
 
-class _Api:
-    """The binding, with each call of a C function guarded against exit."""
+class Api:
+    """A module of the binding, with each call of a C function guarded against exit."""
+
+    def __init__(self, module: object) -> None:
+        self._module = module
 
     def __getattr__(self, name: str) -> Any:
-        found = getattr(llama_cpp, name)
+        found = getattr(self._module, name)
         is_function = callable(found) and not isinstance(found, type)
         vars(self)[name] = found = lifetime.guarded(found) if is_function else found
         return found
 
     def __dir__(self) -> list[str]:
-        return dir(llama_cpp)
+        return dir(self._module)
 
 
 # The binding's annotations disagree with what ctypes accepts, so they stop here.
-api: Any = _Api()
+api: Any = Api(llama_cpp)
 unguarded: Any = llama_cpp  # for a hot loop that is guarded as a whole
 
 QUANTS = ("Q8_0", "Q6_K", "Q5_K_M", "Q5_1", "Q5_0", "Q4_K_M", "Q4_1", "Q4_0", "F16", "F32")
@@ -90,8 +93,8 @@ def _log(level: int, text: bytes, _: object) -> None:
         sys.stderr.write(line)
 
 
-_log_callback = api.llama_log_callback(_log)
-api.llama_log_set(_log_callback, None)
+log_callback = api.llama_log_callback(_log)
+api.llama_log_set(log_callback, None)
 api.llama_backend_init()
 
 backend_named = declare("ggml_backend_reg_by_name", ctypes.c_void_p, ctypes.c_char_p)

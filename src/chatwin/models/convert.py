@@ -18,17 +18,17 @@ from chatwin.errors import ChatwinError
 from chatwin.llama.library import QUANTS, quantize
 
 
-class _Family(NamedTuple):
+class Family(NamedTuple):
     architecture: str  # llama.cpp's name
     vocab_size: int
     pre_tokenizers: list[str]  # the steps in tokenizer.json
     pre_tokenizer: str  # llama.cpp's name for those steps
 
 
-_FAMILIES = {
-    "LlamaForCausalLM": _Family("llama", 49152, ["Digits", "ByteLevel"], "smollm"),
+FAMILIES = {
+    "LlamaForCausalLM": Family("llama", 49152, ["Digits", "ByteLevel"], "smollm"),
     # llama.cpp's converter picks "smaug-bpe", which disregards this tokenizer's `ignore_merges`.
-    "SmolLM3ForCausalLM": _Family("smollm3", 128256, ["Split", "ByteLevel"], "llama-bpe"),
+    "SmolLM3ForCausalLM": Family("smollm3", 128256, ["Split", "ByteLevel"], "llama-bpe"),
 }
 _NO_ROPE_INTERVAL = 4  # llama.cpp leaves RoPE out of every fourth layer of SmolLM3
 # generation_config.json's name: (GGUF's name, its type)
@@ -52,7 +52,7 @@ def convert(folder: Path, target: Path, quant: str) -> None:
         with files.atomic(target) as scratch:
             exact = scratch.with_suffix(".exact.part")
             try:
-                _write_exact(folder, config, exact)
+                write_exact(folder, config, _family(config), _tensors(folder), exact)
                 scratch.unlink()  # it is private, and llama.cpp creates it anew under the umask
                 quantize(exact, scratch, quant)
             finally:
@@ -81,7 +81,7 @@ def read_config(folder: Path, name: str) -> dict[str, Any]:
         raise ChatwinError(f"The config.json of {name} is not JSON: {error}.") from error
     rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
     if (
-        config.get("architectures") not in [[known] for known in _FAMILIES]
+        config.get("architectures") not in [[known] for known in FAMILIES]
         or config.get("vocab_size") != _family(config).vocab_size
         or config.get("no_rope_layer_interval", _NO_ROPE_INTERVAL) != _NO_ROPE_INTERVAL
         or config.get("use_sliding_window")
@@ -91,13 +91,19 @@ def read_config(folder: Path, name: str) -> dict[str, Any]:
     return {**config, **rope}
 
 
-def _family(config: dict[str, Any]) -> _Family:
-    return _FAMILIES[config["architectures"][0]]
+def _family(config: dict[str, Any]) -> Family:
+    return FAMILIES[config["architectures"][0]]
 
 
-def _write_exact(folder: Path, config: dict[str, Any], path: Path) -> None:
+def _tensors(folder: Path) -> dict[str, LocalTensor]:
+    every = (SafetensorsLocal(file) for file in sorted(folder.glob("*.safetensors")))
+    return {name: tensor for file in every for name, tensor in file.tensors.items()}
+
+
+def write_exact(
+    folder: Path, config: dict[str, Any], family: Family, given: dict[str, LocalTensor], path: Path
+) -> None:
     """The weights as they are, one tensor in memory at a time, for llama.cpp to quantise."""
-    family = _family(config)
     writer = gguf.GGUFWriter(path, family.architecture)
     _add_shape(writer, config)
     _add_vocabulary(writer, folder, family)
@@ -105,8 +111,7 @@ def _write_exact(folder: Path, config: dict[str, Any], path: Path) -> None:
     name_map = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     tensors = {
         name_map[name.rpartition(".")[0]] + name[name.rindex(".") :]: tensor
-        for file in sorted(folder.glob("*.safetensors"))
-        for name, tensor in SafetensorsLocal(file).tensors.items()
+        for name, tensor in given.items()
     }
     for name, tensor in tensors.items():
         kind = "F32" if len(tensor.shape) == 1 else tensor.dtype
@@ -151,7 +156,7 @@ def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_vocab_size(config["vocab_size"])
 
 
-def _add_vocabulary(writer: gguf.GGUFWriter, folder: Path, family: _Family) -> None:
+def _add_vocabulary(writer: gguf.GGUFWriter, folder: Path, family: Family) -> None:
     tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
     steps = (tokenizer["pre_tokenizer"] or {}).get("pretokenizers", [])
     if [step["type"] for step in steps] != family.pre_tokenizers:

@@ -52,6 +52,12 @@ def fetch_files(repository: Repository, files: list[str], progress: Progress) ->
             return remote.download(files, remote.folder)
 
 
+def list_files(repository: Repository, progress: Progress) -> list[str]:
+    with _explained(repository.id):
+        _check_proxy()
+        return _Remote(repository, progress).files
+
+
 class _Remote:
     def __init__(self, repository: Repository, progress: Progress) -> None:
         revision = None if repository.revision == "main" else unquote(repository.revision)

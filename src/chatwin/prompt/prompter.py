@@ -1,37 +1,50 @@
 """The prompt for a window. Always all of it: many templates rewrite history."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import count
 from sys import getsizeof
 from typing import TYPE_CHECKING
 
 from chatwin.chat.chat import Window
-from chatwin.chat.messages import Exchange, Message, ToolCall
+from chatwin.chat.messages import Exchange, Image, Message, ToolCall
 from chatwin.llama.model import Model
 from chatwin.prompt.lru import SizedCache
 from chatwin.prompt.reasoning import Part, Splitter
 from chatwin.prompt.sandbox import Sandbox
 from chatwin.prompt.template import BLANK, Template, Turn
-from chatwin.prompt.tokenizer import ESCAPED_GUARD, GUARD, Tokenizer
+from chatwin.prompt.tokenizer import ESCAPED_GUARD, GUARD, Tokenizer, placeholder
 
 if TYPE_CHECKING:
     from chatwin.prompt.tool_prompter import ToolPrompter
 
 _CACHE_BYTES = 4 * 1024**2
+_IMAGE_SHARE = 64  # of an image's bytes, this fraction counts for each of the keys that share it
+
+See = Callable[[Image, int], list[int] | None]
+_Key = tuple[Window, tuple[Message, ...]]
 
 
 class Prompter:
-    def __init__(self, model: Model, source: str, sandbox: Sandbox, *, think: bool = True) -> None:
+    def __init__(
+        self,
+        model: Model,
+        source: str,
+        sandbox: Sandbox,
+        *,
+        think: bool = True,
+        see: See = lambda image, among: None,
+    ) -> None:
+        """`see` gives the tokens of one of so many images in a message, if the model can see."""
         bos, eos = (
             model.piece(token).decode(errors="replace") if token >= 0 else ""
             for token in (model.bos, model.eos)
         )
         self._template = Template(sandbox, source, bos=bos, eos=eos, think=think)
-        self._think = think
+        self._think, self._see = think, see
         self.tokenizer = Tokenizer(model, source, self._template.dialect)
-        # The key holds about as much text as the rendering does.
-        self._rendered = SizedCache[object, str](_CACHE_BYTES, lambda _, text: 2 * getsizeof(text))
+        self._rendered = SizedCache[_Key, str](_CACHE_BYTES, _entry_bytes)
 
     @property
     def calls_tools(self) -> bool:
@@ -45,25 +58,35 @@ class Prompter:
 
     def prompt(self, window: Window, exchange: Exchange) -> list[int]:
         """The window and one more message, up to where its reply begins."""
-        return self.tokenizer.encode(self._render(window, exchange))
+        return self._encode(self._render(window, exchange), window, exchange.images)
 
     def history(self, window: Window) -> list[int]:
         """The window at rest, its last reply closed."""
-        return self.tokenizer.encode(self._opening(window).removesuffix(self._template.user_header))
+        return self._encode(self._opening(window).removesuffix(self._template.user_header), window)
 
     def size(self, window: Window) -> int:
         return len(self.history(window))
 
-    def opening(self, window: Window, pending: str = "") -> list[int]:
+    def opening(self, window: Window, pending: str = "", images: Sequence[Image] = ()) -> list[int]:
         """The window and the start of a message that is still being typed."""
-        return self.tokenizer.encode(self._opening(window) + self.tokenizer.quote(pending))
+        numbers = count(sum(len(exchange.images) for exchange in window.exchanges))
+        text = self._opening(window) + self._content(pending, images, numbers)
+        return self._encode(text, window, images)
+
+    def image_tokens(self, images: Sequence[Image]) -> list[list[int]]:
+        """For each image of a message. A model that cannot see is given its name."""
+        return [
+            self._see(image, len(images)) or self.tokenizer.plain(f"{image.fenced}\n")
+            for image in images
+        ]
 
     def count(self, exchange: Exchange) -> int:
         """The tokens of what was said, without those that the template adds."""
         asked = _asked(exchange)
         calls = (call.name + call.text for message in asked for call in message.all(ToolCall))
         texts = *(message.prompt for message in asked), *calls, _answer(exchange)
-        return sum(map(self.tokenizer.count, texts))
+        images = self.image_tokens(exchange.images)
+        return sum(map(self.tokenizer.count, texts)) + sum(map(len, images))
 
     def closing_size(self, window: Window) -> int:
         """The tokens that the template adds after a reply."""
@@ -89,6 +112,14 @@ class Prompter:
             text = reasoning and splitter.to_reasoning() + quote(reasoning)
         return self.tokenizer.encode(text, after=self.prompt(window, exchange)[-1])
 
+    def _encode(self, rendered: str, window: Window, asked: Sequence[Image] = ()) -> list[int]:
+        groups = filter(None, [*(exchange.images for exchange in window.exchanges), asked])
+        images = [tokens for group in groups for tokens in self.image_tokens(group)]
+        return self.tokenizer.encode(rendered, images=images)
+
+    def _content(self, text: str, images: Sequence[Image], numbers: Iterator[int]) -> str:
+        return "".join(placeholder(next(numbers)) for _ in images) + self.tokenizer.quote(text)
+
     def _opening(self, window: Window) -> str:
         return self._render(window, Exchange.of(BLANK)).rpartition(BLANK)[0]
 
@@ -97,12 +128,12 @@ class Prompter:
         return self._rendered.get(key, lambda: self._render_afresh(window, asked))
 
     def _render_afresh(self, window: Window, asked: Exchange) -> str:
-        quote = self.tokenizer.quote
+        quote, numbers = self.tokenizer.quote, count()
         chat: list[Turn] = []
         for exchange in window.exchanges:
-            chat += self._turns(exchange, is_current=False)
+            chat += self._turns(exchange, numbers, is_current=False)
             chat.append({"role": "assistant", "content": quote(_answer(exchange))})
-        chat += self._turns(asked, is_current=True)
+        chat += self._turns(asked, numbers, is_current=True)
         use = self._tools.use if window.tools else None
         text = self._template.render(
             window.system and quote(window.system),
@@ -116,10 +147,13 @@ class Prompter:
             text += start.dialect.ending if start.part is Part.THINKING else ""  # it has no switch
         return text
 
-    def _turns(self, exchange: Exchange, *, is_current: bool) -> Iterator[Turn]:
+    def _turns(
+        self, exchange: Exchange, numbers: Iterator[int], *, is_current: bool
+    ) -> Iterator[Turn]:
         """The question and its steps. These keep their reasoning until the turn is over."""
         question, *steps = _asked(exchange)
-        yield {"role": question.role, "content": self.tokenizer.quote(question.prompt)}
+        content = self._content(question.prompt, exchange.images, numbers)
+        yield {"role": question.role, "content": content}
         if steps:
             yield from self._tools.turns(steps, with_reasoning=is_current)
 
@@ -128,6 +162,13 @@ class Prompter:
         from chatwin.prompt.tool_prompter import ToolPrompter
 
         return ToolPrompter(self._template, self.tokenizer)
+
+
+def _entry_bytes(key: _Key, text: str) -> int:
+    """The key holds about as much text as the rendering does, and keeps its images alive."""
+    window, (question, *_) = key
+    images = [*question.all(Image), *(image for e in window.exchanges for image in e.images)]
+    return 2 * getsizeof(text) + sum(len(image.data) for image in images) // _IMAGE_SHARE
 
 
 def _asked(exchange: Exchange) -> tuple[Message, ...]:

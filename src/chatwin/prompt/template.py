@@ -50,13 +50,18 @@ class Template:
         if prompt:
             self._variables |= self._switch(think, prompt if think else self._after_question({}))
 
-        # If the template refuses or ignores a system message, the prompt opens the first message.
-        self._takes_system = self._takes_silence = True
+        self._wants_parts = False
+        try:
+            trial = self._trial()
+        except TemplateTimeoutError:
+            raise
+        except TemplateError as error:
+            self._wants_parts = True  # as do the templates of some models that see
+            try:
+                trial = self._trial()
+            except TemplateError:
+                raise error from None
         question, answer, blank = _TRIAL_CHAT
-        self._takes_system = TRIAL_SYSTEM in self.attempt(_TRIAL_CHAT)
-        trial = self.render(TRIAL_SYSTEM, datetime.now(), _TRIAL_CHAT)
-        if not all(text in trial for text in [TRIAL_SYSTEM, *(m["content"] for m in _TRIAL_CHAT)]):
-            raise TemplateError("it leaves out some of the messages")
         self._takes_silence = bool(self.attempt([question, {**answer, "content": ""}, blank]))
         self.user_header = _header(trial.partition(BLANK)[0], self.attempt([question, answer]))
 
@@ -75,6 +80,8 @@ class Template:
             messages.insert(0, {"role": "system", "content": system})
         elif system:
             messages[0]["content"] = f"{system}\n\n{chat[0]['content']}"
+        if self._wants_parts:
+            messages = [m | {"content": [{"type": "text", "text": m["content"]}]} for m in messages]
         variables = {"messages": messages, "add_generation_prompt": chat[-1]["role"] != "assistant"}
         if tools:
             variables["tools"] = tools
@@ -88,6 +95,15 @@ class Template:
             raise
         except TemplateError:
             return ""
+
+    def _trial(self) -> str:
+        # If the template refuses or ignores a system message, the prompt opens the first message.
+        self._takes_system = self._takes_silence = True
+        self._takes_system = TRIAL_SYSTEM in self.attempt(_TRIAL_CHAT)
+        trial = self.render(TRIAL_SYSTEM, datetime.now(), _TRIAL_CHAT)
+        if not all(text in trial for text in [TRIAL_SYSTEM, *(m["content"] for m in _TRIAL_CHAT)]):
+            raise TemplateError("it leaves out some of the messages")
+        return trial
 
     def _switch(self, think: bool, prompt: str) -> dict[str, object]:
         """What else must be set for `think` to hold, given the `prompt` that we get so far.

@@ -10,16 +10,18 @@ in chunks, so that a message after an attached file costs only its last chunk.
 
 import re
 from collections.abc import Container, Iterable, Iterator, Sequence
-from functools import cache, partial
+from functools import lru_cache, partial
 from itertools import dropwhile, pairwise
 from sys import getsizeof
 
 from chatwin.llama.model import Model
+from chatwin.prompt import runs
 from chatwin.prompt.dialects import COMMON, THINK, Dialect
 from chatwin.prompt.lru import SizedCache
 
 GUARD = "\ufdd0"  # a noncharacter, which Unicode reserves for private uses like this
 ESCAPED_GUARD = ascii(GUARD).strip("'")  # as a template prints it inside a Python dict
+_IMAGE = "\ufdd2"  # another, on each side of an image's number
 # SmolLM3 has tokens for all of these, although its template names only some.
 _TOOL_TAGS = "<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>"
 _WHITESPACE = " \t\n\r\v\f"
@@ -30,6 +32,7 @@ _ENDLESS_RUN = re.compile(rf"(?<!\S)\S{{{_LONGEST_RUN},}}|(?<!\s)\s{{{_LONGEST_R
 _ANCHOR = "\x01"  # merges with nothing
 _CACHE_BYTES = 8 * 1024**2  # holds about 200,000 tokens
 _TOKEN_BYTES = 36  # an int and a pointer to it
+_MOST_PIECES = 2**18  # a bound is needed, since each image brings tokens of its own
 _CHUNK = 1000  # characters, at least
 _SEAM = 24  # characters on each side of a cut that are checked for merges across it
 _WORD_GAP = re.compile(rf"(?<=\w) \w(?=.{{{_SEAM}}})", re.DOTALL)
@@ -62,22 +65,34 @@ class Tokenizer:
         self._anchor = model.tokenize(_ANCHOR)
         self._adds_space = b"".join(map(model.piece, model.tokenize("a"))) == b" a"
 
-        self.piece = cache(model.piece)
         # A bound method would be a reference cycle, which keeps the weights in memory.
-        self.spelling = cache(partial(_spelling, model, self._by_token))
+        self.piece = lru_cache(_MOST_PIECES)(partial(_piece, model))
+        self.spelling = lru_cache(_MOST_PIECES)(partial(_spelling, model, self._by_token))
         self._chunks = SizedCache[tuple[str, bool], list[int]](
             _CACHE_BYTES, lambda key, tokens: getsizeof(key[0]) + _TOKEN_BYTES * len(tokens)
         )
 
     def quote(self, text: str) -> str:
+        text = text.replace(_IMAGE, "")
         for pattern in (self._marker, self._tag):
             # Again after each pass, since one spelling may lie inside another.
             while pattern.search(text):
                 text = pattern.sub(lambda found: found[0][0] + GUARD + found[0][1:], text)
         return text
 
-    def encode(self, rendered: str, *, after: int | None = None) -> list[int]:
-        """Tokenize a prompt, or with `after` what follows that token in one."""
+    def encode(
+        self, rendered: str, *, after: int | None = None, images: Sequence[list[int]] = ()
+    ) -> list[int]:
+        """Tokenize a prompt, or with `after` what follows that token in one.
+
+        Each `placeholder` becomes those of the `images` that have its number.
+        """
+        tokens: list[int] = []
+        for n, part in enumerate(rendered.split(_IMAGE) if images else [rendered]):
+            tokens += images[int(part)] if n % 2 else self._marked(part, after)
+        return tokens if after is not None else self._with_one_bos(tokens)
+
+    def _marked(self, rendered: str, after: int | None) -> list[int]:
         parts = self._marker.split(rendered)
         markers = [self._markers[spelling] for spelling in parts[1::2]]
         tokens: list[int] = []
@@ -91,10 +106,13 @@ class Tokenizer:
                 tokens += self._plain(text, previous is not None or after is None)
             if previous := following:
                 tokens.append(previous.token)
-        return tokens if after is not None else self._with_one_bos(tokens)
+        return tokens
+
+    def plain(self, text: str) -> list[int]:
+        return self._plain(text, True)
 
     def count(self, text: str) -> int:
-        return len(self._plain(text, True))
+        return len(self.plain(text))
 
     def decode(self, tokens: Sequence[int]) -> str:
         return b"".join(map(self.piece, tokens)).decode(errors="replace")
@@ -148,9 +166,18 @@ class Tokenizer:
         return [bos, *dropwhile(lambda token: token == bos, tokens)]
 
 
+def placeholder(number: int) -> str:
+    """Stands for an image in a template. No quoted text can hold one."""
+    return f"{_IMAGE}{number}{_IMAGE}"
+
+
+def _piece(model: Model, token: int) -> bytes:
+    return model.piece(token) if token >= 0 else b"[image]" * runs.is_head(token)
+
+
 def _spelling(model: Model, markers: Container[int], token: int) -> bytes:
     """Bytes to compare tokens by. No text can spell a marker's, as 0xff is not UTF-8."""
-    return b"\xff%d\xff" % token if token in markers else model.piece(token)
+    return b"\xff%d\xff" % token if token < 0 or token in markers else model.piece(token)
 
 
 def _any_of(spellings: Iterable[str]) -> str:

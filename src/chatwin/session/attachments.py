@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 
-from chatwin.chat.messages import File
+from chatwin.chat.messages import File, Image
 from chatwin.events import Info
 from chatwin.window.manager import WindowManager
 
@@ -21,14 +21,26 @@ def read(window: WindowManager, named: Iterable[Attachable]) -> tuple[File, ...]
     selection = Selection(names, window.control.cancelled)
     if notice := selection.notice:
         window.notify(Info(notice))
-    texts = iter(selection.texts)
+    contents = iter(selection.contents)
     attached: list[File] = []
     for source in sources:
-        if isinstance(source, File):
+        if isinstance(source, Image):
+            from chatwin.documents import images
+
+            attached.append(Image(source.name, images.cleaned(source.data, source.name)))
+        elif isinstance(source, File):
             attached.append(source)
         else:
-            attached += (File(label, text.rstrip("\n")) for label, text in next(texts))
+            attached += (_file(label, content) for label, content in next(contents))
+    if any(isinstance(file, Image) for file in attached):
+        window.require_sight()
     return tuple(attached)
+
+
+def _file(label: str, content: str | bytes) -> File:
+    return (
+        Image(label, content) if isinstance(content, bytes) else File(label, content.rstrip("\n"))
+    )
 
 
 def described(attached: tuple[File, ...]) -> str:

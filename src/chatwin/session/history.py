@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby, takewhile
 from typing import Any
 
-from chatwin.chat.messages import Exchange, Message, Role, Text, ToolCall, ToolResult
+from chatwin.chat.messages import Exchange, Image, Message, Role, Text, ToolCall, ToolResult
 from chatwin.errors import UsageError
 from chatwin.files import require_unicode
 from chatwin.tools.toolbox import Toolbox
@@ -63,7 +63,7 @@ def _message_key(message: Message) -> tuple[object, ...]:
     documents = message.attachments if message.role == "tool" else ()  # a long result became one
     text = documents[0].text if documents else message.content
     calls = ((call.id, call.name, _normal(call.text)) for call in message.all(ToolCall))
-    return message.role, text.strip(), *calls
+    return message.role, text.strip(), *calls, *message.all(Image)
 
 
 def _normal(arguments: str) -> str:
@@ -91,23 +91,25 @@ def _role(message: Json) -> Role:
 
 
 def _merged(role: Role, said: list[Json]) -> Message:
-    text = Text(_joined([_text(message) for message in said]))
+    text = Text(_joined([_text(message, may_show=role == "user") for message in said]))
     calls = (call for message in said for call in _calls(message)) if role == "assistant" else ()
-    return Message(role, (text, *calls))
+    images = (image for message in said for image in _images(message))
+    return Message(role, (*images, text, *calls))
 
 
 def _joined(texts: list[str]) -> str:
     return texts[0] if len(texts) == 1 else "\n\n".join(filter(str.strip, texts))
 
 
-def _text(message: Json) -> str:
+def _text(message: Json, *, may_show: bool = False) -> str:
     match message.get("content"):
         case None:
             return ""
         case str(text):
             return require_unicode(text)
         case [*parts]:
-            return require_unicode("\n".join(map(_part, parts)))
+            texts = (_part(part) for part in parts if not (may_show and _url(part)))
+            return require_unicode("\n".join(texts))
     raise UsageError("A message's content must be text, or a list of parts.")
 
 
@@ -115,9 +117,30 @@ def _part(part: object) -> str:
     match part:
         case {"type": "text", "text": str(text)} | {"type": "refusal", "refusal": str(text)}:
             return text
+        case {"type": "image_url"}:
+            raise UsageError(
+                'An image must be in a user\'s message, as {"image_url": {"url": URL}}.'
+            )
         case {"type": str(kind)} if kind != "text":
-            raise UsageError(f"Content of type {kind!r:.40} is not supported. Only text is.")
+            raise UsageError(
+                f"Content of type {kind!r:.40} is not supported. Text and image_url are."
+            )
     raise UsageError('A part of a message must be {"type": "text", "text": TEXT}.')
+
+
+def _url(part: object) -> str:
+    match part:
+        case {"type": "image_url", "image_url": {"url": str(url)} | str(url)}:
+            return url
+    return ""
+
+
+def _images(message: Json) -> Iterator[Image]:
+    content = message.get("content")
+    for url in filter(None, map(_url, content if isinstance(content, list | tuple) else ())):
+        from chatwin.documents import images
+
+        yield Image("image", images.from_url(url))
 
 
 def _calls(message: Json) -> Iterator[ToolCall]:

@@ -131,6 +131,8 @@ def _grafted(own: Exchange, given: Exchange) -> Exchange:
 
 def _admit(window: WindowManager, chat: Chat, asked: Exchange) -> None:
     check_tools(window.slot, chat)
+    if any(exchange.images for exchange in (*chat.exchanges, asked)):
+        window.require_sight()
     try:
         admission.check_system(window.slot, chat)
         admission.check_message(window.slot, chat, asked.asking(asked.question))
@@ -141,7 +143,7 @@ def _admit(window: WindowManager, chat: Chat, asked: Exchange) -> None:
 
 
 def _overflow(window: WindowManager, exchanges: Sequence[Exchange]) -> int:
-    """How many of the first exchanges cannot fit, going by their text alone.
+    """How many of the first exchanges cannot fit, going by what was said alone.
 
     The policy does the rest. This only spares it from rendering a chat of megabytes.
     """
@@ -149,6 +151,7 @@ def _overflow(window: WindowManager, exchanges: Sequence[Exchange]) -> int:
     for index in reversed(range(len(exchanges))):
         texts = (part.text for message in exchanges[index].messages for part in message.parts)
         tokens += sum(admission.estimate(window.slot, text) for text in texts)
+        tokens += sum(map(len, window.prompter.image_tokens(exchanges[index].images)))
         if tokens > window.ctx:
             return index + 1
     return 0

@@ -9,13 +9,13 @@ from typing import Any
 
 from chatwin.chat.chat import Chat
 from chatwin.engine import slot as slots
-from chatwin.errors import ChatwinError, UsageError
-from chatwin.events import Info, Notify, Progress
+from chatwin.errors import Cancelled, ChatwinError, UsageError
+from chatwin.events import Info, Notify
 from chatwin.models import catalog, names
 from chatwin.models.local import LocalModel
 from chatwin.options import DEFAULT_CTX, Options
 from chatwin.window import admission
-from chatwin.window.manager import WindowManager
+from chatwin.window.manager import WindowManager, fetch_report
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,14 @@ class Opener:
     def saved(
         self, chat: Chat, changes: Mapping[str, Any], old: WindowManager | None
     ) -> WindowManager:
-        model = chat.options.model
+        if (model := chat.options.model) is None:  # an imported chat takes the default
+            changes = {"model": None, **changes}
         is_loaded = old is not None and old.chat.options.model == model
         if not ("model" in changes or is_loaded or catalog.find(model or "")):
-            raise ChatwinError(f"The chat's model, {model}, is gone. Name one with -m.")
+            raise ChatwinError(
+                f"The chat's model, {model}, is gone. "
+                f"To go on with another: chatwin --resume {chat.id} -m NAME"
+            )
         window = self.new(self._changed(chat, changes, None), old)
         window.restore_snapshot()
         _resize(window, chat.options.ctx or DEFAULT_CTX)
@@ -61,27 +65,42 @@ class Opener:
         check_tools(slot, chat)
         admission.check_system(slot, chat)
         window = WindowManager(chat, slot, self.notify, self.cancelled)
+        if any(exchange.images for exchange in chat.everything):
+            self._show_images(window, old)
         window.size(chat)  # this template may refuse what another has held
         return window
+
+    def _show_images(self, window: WindowManager, old: WindowManager | None) -> None:
+        """A model that cannot see goes on with the chat, unless its projector is the change."""
+        try:
+            window.require_sight()
+        except Cancelled:
+            raise
+        except ChatwinError as error:
+            is_same_chat = old and old.chat.id == window.chat.id
+            if old and is_same_chat and old.slot.vision is window.slot.vision:
+                return  # it has been said
+            if window.chat.options.mmproj and is_same_chat:
+                raise
+            kept = "This chat's images are kept, but the model gets only their names."
+            self.notify(Info(f"{kept} {error}"))
 
     def _changed(self, chat: Chat, changes: Mapping[str, Any], loaded: LocalModel | None) -> Chat:
         if "model" not in changes:
             return chat.changing(changes)
         model = self._obtain(changes["model"])
         if model.reference != chat.options.model:
-            # The template and a model's own settings belong to the old model.
+            # The template, the projector and a model's own settings belong to the old model.
             own = loaded.defaults() if loaded else {}
             stale = [key for key, value in own.items() if getattr(chat.options, key) == value]
-            chat = chat.changing({key: getattr(Options, key) for key in [*stale, "template"]})
+            stale += ["template", "mmproj"]
+            chat = chat.changing({key: getattr(Options, key) for key in stale})
             chat = _on_model(chat, model)
         return chat.changing({**changes, "model": model.reference})
 
     def _obtain(self, name: str | None) -> LocalModel:
-        def report(text: str, done: int = 0, total: int = 0) -> None:
-            self.notify(Progress(done, total, f"Fetching {text}") if total else Info(text))
-
         name = (catalog.last_used() or names.STARTER) if name is None else name
-        return catalog.obtain(name, cancelled=self.cancelled, report=report)
+        return catalog.obtain(name, cancelled=self.cancelled, report=fetch_report(self.notify))
 
 
 def check_tools(slot: slots.Slot, chat: Chat) -> None:

@@ -27,7 +27,7 @@ class Outbox:
     def message(self, window: WindowManager, text: str, files: tuple[File, ...] = ()) -> Message:
         # Once the chat has changed, the passages may be of something that was taken back.
         passages = self._passages if window.chat.exchanges is self._quoted else ()
-        each_once = {(file.name, file.text): file for file in self.files + files}
+        each_once = {(f.name, f.text or f): f for f in self.files + files}  # an image has no text
         message = Message.user(text, *each_once.values()).adding(*passages)
         if not window.policy.slides:
             return message

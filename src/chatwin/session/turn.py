@@ -23,10 +23,10 @@ _SAVE_EVERY = 2.0  # seconds
 _NOT_RUN = "The turn was stopped, and this call has no result."
 _WHY_NO_ANSWER = {
     "end": "the model ended its reply without one. /retry asks again.",
-    "max_tokens": "the reply reached max-tokens first. Allow more tokens, or turn think off.",
+    "max_tokens": "the reply reached max-tokens first. Raise --max-tokens, or use --think off.",
     "max_steps": "the model was still calling tools at max-steps. /continue lets it go on.",
     "repetition": "the reply began to repeat itself first. /retry asks again.",
-    "full": "the reply filled the window first. Use a larger ctx, or on-full slide.",
+    "full": "the reply filled the window first. Use a larger --ctx, or --on-full slide.",
 }
 
 
@@ -56,6 +56,8 @@ class Turn:
         """The last exchange stays until its replacement has begun."""
         window = self.window
         whole = self._replaced = window.chat
+        if asked.images:
+            window.require_sight()
         admission.check_message(window.slot, whole.without_last(), asked.asking(asked.question))
         window.update(whole.without_last())
         try:

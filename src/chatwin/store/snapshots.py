@@ -1,6 +1,7 @@
 """KV caches on disk. Anything wrong with one makes it a miss, and the text is prefilled again.
 
-A file is a 16-byte checksum of all that follows, a line of JSON, and llama.cpp's state.
+A file is a 16-byte checksum of all that follows, a line of JSON, the embeddings of any images,
+and llama.cpp's state.
 """
 
 import json
@@ -17,7 +18,7 @@ from chatwin import files, memo, paths
 if TYPE_CHECKING:
     from chatwin.engine.cache import Contents
 
-_FORMAT = 1
+_FORMAT = 2
 _SYSTEM = "role-"
 _CHECKSUM_SIZE = 16
 _ABANDONED_AFTER = 600  # seconds
@@ -33,14 +34,18 @@ def system_name(cache_key: str, tokens: list[int]) -> str:
 
 def save(name: str, cache_key: str, contents: "Contents", budget: int) -> None:
     """`cache_key` names the model file, engine and settings, none of which llama.cpp checks."""
-    if contents.state.nbytes > budget:
+    arrays = [*(array.data for array in contents.embeddings.values()), contents.state.data]
+    if sum(array.nbytes for array in arrays) > budget:
         return
-    header = json.dumps([_FORMAT, cache_key, contents.tokens, contents.unshifted]).encode() + b"\n"
+    sizes = [(head, array.nbytes) for head, array in contents.embeddings.items()]
+    fields = [_FORMAT, cache_key, contents.tokens, contents.unshifted, sizes]
+    header = json.dumps(fields).encode() + b"\n"
     checksum = xxhash.xxh3_128(header)
-    checksum.update(contents.state.data)
+    for array in arrays:
+        checksum.update(array)
     with suppress(OSError):
         with files.atomic(_folder() / name) as scratch, scratch.open("wb") as stream:
-            stream.writelines([checksum.digest(), header, contents.state.data])
+            stream.writelines([checksum.digest(), header, *arrays])
         _keep_within(budget)
 
 
@@ -55,11 +60,13 @@ def load(name: str, cache_key: str) -> "Contents | None":
             data = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
         if data.read(_CHECKSUM_SIZE) != xxhash.xxh3_128_digest(memoryview(data)[_CHECKSUM_SIZE:]):
             return None
-        version, saved_key, tokens, unshifted = json.loads(data.readline())
+        version, saved_key, tokens, unshifted, sizes = json.loads(data.readline())
         if (version, saved_key) == (_FORMAT, cache_key):
             with suppress(OSError):
                 path.touch()
-            return Contents(tokens, unshifted, np.frombuffer(data, np.uint8, offset=data.tell()))
+            embeddings = {head: np.frombuffer(data.read(size), np.float32) for head, size in sizes}
+            state = np.frombuffer(data, np.uint8, offset=data.tell())
+            return Contents(tokens, unshifted, state, embeddings)
     return None
 
 

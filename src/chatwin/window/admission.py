@@ -5,7 +5,7 @@ from dataclasses import replace
 from chatwin import files
 from chatwin.chat import policy
 from chatwin.chat.chat import Chat
-from chatwin.chat.messages import Document, Exchange, File, Message
+from chatwin.chat.messages import Document, Exchange, File, Image, Message
 from chatwin.engine.slot import Slot
 from chatwin.errors import ChatwinError
 
@@ -23,22 +23,22 @@ def check_system(slot: Slot, chat: Chat) -> None:
 
 
 def check_message(slot: Slot, chat: Chat, exchange: Exchange, what: str = "message") -> None:
-    _refuse_far_too_long(slot, what, files.require_unicode(content := exchange.question.prompt))
+    _refuse_far_too_long(slot, what, files.require_unicode(exchange.question.prompt))
     if (needed := least_window(slot, chat, exchange)) > slot.ctx:
-        raise _too_large(slot, what, f"{estimate(slot, content):,}", needed)
+        raise _too_large(slot, what, f"{message_size(slot, exchange.question):,}", needed)
 
 
 def with_documents(slot: Slot, chat: Chat, message: Message) -> Message:
     """If its files do not fit with room for a reply, they become documents."""
     if not message.attachments or fits(slot, chat, message):
         return message
-    parts = (Document(p.name, p.text) if isinstance(p, File) else p for p in message.parts)
+    parts = (Document(p.name, p.text) if type(p) is File else p for p in message.parts)
     return replace(message, parts=tuple(parts))
 
 
 def fits(slot: Slot, chat: Chat, message: Message) -> bool:
     room = slot.ctx - min(256, slot.ctx // 8)
-    if estimate(slot, files.require_unicode(message.prompt)) > room:
+    if message_size(slot, message) > room:
         return False
     return least_window(slot, chat, Exchange((message,))) <= room
 
@@ -72,6 +72,17 @@ def least_window(slot: Slot, chat: Chat, exchange: Exchange) -> int:
     return len(slot.prompter.prompt(policy.reset(chat).window, exchange)) + _REPLY_ROOM
 
 
+def message_size(slot: Slot, message: Message) -> int:
+    images = slot.prompter.image_tokens(message.all(Image))
+    return estimate(slot, files.require_unicode(message.prompt)) + sum(map(len, images))
+
+
+def file_sizes(slot: Slot, message: Message) -> dict[File, int]:
+    images = message.all(Image)
+    sizes = {file: estimate(slot, file.text) for file in message.attachments}
+    return sizes | dict(zip(images, map(len, slot.prompter.image_tokens(images)), strict=True))
+
+
 def estimate(slot: Slot, text: str) -> int:
     """Tokens in `text`, scaled up from its start if that alone overfills the window."""
     count, sample = slot.prompter.tokenizer.count, text[: max(_SAMPLE, 8 * slot.ctx)]
@@ -87,11 +98,13 @@ def _refuse_far_too_long(slot: Slot, what: str, text: str) -> None:
 
 
 def _too_large(slot: Slot, what: str, size: str, needed: int) -> ChatwinError:
-    roomy = -(-(needed + 128) // 256) * 256
+    roomy = -(-(needed + max(512, needed // 2)) // 256) * 256
     trained = slot.engine.header.trained_length or roomy
-    way_out = f"--ctx {min(roomy, trained)} would hold it"
+    way_out = f"--ctx {roomy} would hold it, with room to go on talking"
     if needed > trained:
-        way_out = f"It would take --ctx {roomy}, and this model stops at {trained:,}"
+        way_out = f"It would take {needed:,}, and this model stops at {trained:,}"
+    elif roomy > trained:
+        way_out = f"--ctx {trained} would hold it"
     return ChatwinError(
         f"The {what} is {size} tokens, which leaves no room to talk in a window of "
         f"{slot.ctx:,}. {way_out}."

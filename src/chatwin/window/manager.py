@@ -17,6 +17,7 @@ from chatwin.chat.messages import Exchange
 from chatwin.engine.cache import Control
 from chatwin.engine.slot import Slot
 from chatwin.events import Dropped, Info, Notify, Progress
+from chatwin.models import progress
 from chatwin.sequences import common_length
 from chatwin.store import snapshots
 from chatwin.window.admission import TALK_ROOM
@@ -24,6 +25,13 @@ from chatwin.window.admission import TALK_ROOM
 _REPLY_SHARE = 5  # a step begins with a fifth of the room free
 _LONG_PREFILL = 2.0  # seconds
 _PLACEHOLDER = Exchange.of("\u2042", "\u2042")
+
+
+def fetch_report(notify: Notify) -> progress.Report:
+    def report(text: str, done: int = 0, total: int = 0) -> None:
+        notify(Progress(done, total, f"Fetching {text}") if total else Info(text))
+
+    return report
 
 
 class WindowManager:
@@ -54,6 +62,10 @@ class WindowManager:
 
     def update(self, chat: Chat) -> None:
         self._chat = chat
+
+    def require_sight(self) -> None:
+        """Get the model ready for images, or raise why it cannot see them."""
+        self.slot.vision.open(progress.Progress(self.control.cancelled, fetch_report(self.notify)))
 
     @property
     def way_of_sliding(self) -> Literal["shift", "reread"]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from chatwin.chat.messages import Exchange, Message
+from chatwin.chat.messages import Exchange, Image, Message
 from chatwin.events import Progress
 from chatwin.window import admission
 from chatwin.window.manager import WindowManager
@@ -23,8 +23,8 @@ def steps(
     A step is aborted once `is_wanted` says no to the typed text that it is decoding.
     """
     prompter, shown = window.prompter, window.chat.window
-    typed, content = pending.text, pending.prompt
-    if admission.estimate(window.slot, content) > window.ctx - window.system_tokens:
+    typed, content, images = pending.text, pending.prompt, pending.all(Image)
+    if admission.message_size(window.slot, pending) > window.ctx - window.system_tokens:
         content = ""
 
     def prefill(target: list[int], text: str, *, logits: bool = False) -> Iterator[float]:
@@ -35,10 +35,12 @@ def steps(
         while not window.prefill(target, control, logits=logits):
             yield 0
 
+    if images:  # by themselves, so that no change to the text aborts the encoder
+        yield from prefill(prompter.opening(shown, images=images), "")
     # The last word may yet change, and prefilling it again would cost a decode for every key.
     tail = _UNFINISHED_WORD.search(content, max(0, len(content) - 80))
     stable = content[: tail.start() if tail else None]
-    yield from prefill(prompter.opening(shown, stable), stable[len(content) - len(typed) :])
+    yield from prefill(prompter.opening(shown, stable, images), stable[len(content) - len(typed) :])
     window.notify(Progress(0, 0))
     if content and typed and window.cache.rewinds_freely:
         # Enter may come next. Prefill up to where the reply begins, so that nothing is left to do.

@@ -20,7 +20,7 @@ from chatwin.frontends.server.refusal import Refusal
 from chatwin.frontends.server.request import parse
 from chatwin.frontends.server.scheduler import Scheduler
 
-MAX_BODY = 8 * 2**20  # bytes
+MAX_BODY = 32 * 2**20  # bytes; a client sends its images with every message
 
 _Inbox = asyncio.Queue[Event | Outcome]
 
@@ -43,7 +43,8 @@ class _Completions:
         self._scheduler, self._status = scheduler, scheduler.pool.status
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = parse(await _body(Request(scope, receive)), self._status.options.system)
+        body, system = await _body(Request(scope, receive)), self._status.options.system
+        request = await asyncio.to_thread(parse, body, system)  # decoding an image takes a while
         inbox: _Inbox = asyncio.Queue()
         loop = asyncio.get_running_loop()
         job = Job(request, lambda item: loop.call_soon_threadsafe(inbox.put_nowait, item))

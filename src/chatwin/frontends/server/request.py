@@ -1,6 +1,7 @@
 """The body of a request for a chat completion.
 
-Only the fields that are named here reach a session, and none of them can stand for a file or a URL.
+Only the fields that are named here reach a session, and none of them can stand for a file, or for
+a URL to fetch.
 """
 
 from dataclasses import dataclass
