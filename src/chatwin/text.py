@@ -11,6 +11,10 @@ def printable(text: str) -> str:
     return _UNSAFE.sub("", text)
 
 
+def one_line(text: str) -> str:
+    return " ".join(filter(None, map(printable, text.split())))
+
+
 def first_words(text: str, limit: int = 40) -> str:
     line = " ".join(text.lstrip()[: 4 * limit].split())
     if len(line) <= limit:

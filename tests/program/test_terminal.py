@@ -2,6 +2,7 @@
 
 import base64
 import os
+import re
 import select
 import shutil
 import signal
@@ -12,6 +13,7 @@ import termios
 import psutil
 import pytest
 
+from chatwin import paths
 from chatwin.chat.chat import Chat
 from chatwin.options import Options
 from chatwin.store.chats import Chats
@@ -20,7 +22,8 @@ from dev.harness.json_client import JsonClient
 from dev.harness.terminal import PASTE_MODE_ON, Terminal
 from tests.talk import answered
 
-CTRL_C, CTRL_D, UP, TAB = "\x03", "\x04", "\x1b[A", "\t"
+CTRL_C, CTRL_D, TAB, ESC = "\x03", "\x04", "\t", "\x1b"
+UP, DOWN, LEFT = "\x1b[A", "\x1b[B", "\x1b[D"
 
 
 @pytest.fixture
@@ -48,9 +51,9 @@ def sent():
 
 def test_banner_toolbar_help_and_leaving(chat):
     terminal = chat()
-    assert terminal.lines[1].startswith("tiny-plain · window 512 · slide when full · ")
+    assert terminal.lines[1].startswith("tiny-plain · window of 512 tokens · ")
     terminal.press("hello")
-    terminal.expect("/512 +5 · slide · tiny-plain")
+    terminal.expect("/512 tokens +5 · tiny-plain")
     terminal.enter()
     terminal.enter("/help")
     terminal.enter("/exti")
@@ -73,6 +76,29 @@ def test_a_paste_is_one_editable_message(chat, pasted):
     terminal.paste(pasted)
     terminal.enter("!")
     assert sent() == ["\n".join(pasted.splitlines()) + "!"]
+
+
+def test_input_wraps_at_words_and_the_cursor_steps_over_the_gap(chat):
+    terminal = chat(columns=30)
+    terminal.press(f"one 中文 three four five wrapped{LEFT * 7}")
+    terminal.wait(lambda: (terminal.cursor_line, terminal.screen.cursor.x) == ("  wrapped", 2))
+    terminal.press(LEFT)
+    terminal.wait(lambda: terminal.cursor_line.endswith("five") and terminal.screen.cursor.x == 26)
+    terminal.enter("!")
+    assert sent() == ["one 中文 three four five! wrapped"]
+
+
+def test_resume_alone_picks_from_a_list(chat, tiny):
+    for title in ("red fox", "blue whale", "red deer"):
+        Chats().write(Chat(Options(model=str(tiny)), exchanges=(answered(title, "Yes"),)))
+    terminal = chat()
+    terminal.press("/resume\r")
+    terminal.expect("1 of 3")
+    terminal.press(ESC)
+    terminal.wait(lambda: terminal.cursor_line == ">" and "whale" not in terminal.text)
+    terminal.press(f"/resume\rRED{DOWN}\r")
+    terminal.expect("Reopened")
+    terminal.expect("> red fox\nYes")
 
 
 def test_ctrl_c_clears_the_line_and_never_quits(chat):
@@ -101,7 +127,7 @@ def test_a_message_too_large_stays_in_the_editor(chat):
     terminal = chat()
     terminal.paste("x" * 600 + " end")
     terminal.enter()
-    assert "--ctx 768 would" in " ".join(terminal.lines)
+    assert re.search(r"/set ctx \d+ would", " ".join(terminal.lines))
     terminal.wait(lambda: terminal.cursor_line.endswith("end"))
 
 
@@ -140,12 +166,15 @@ def test_completion(chat, tmp_path, tiny):
     (tmp_path / "models").mkdir()
     shutil.copy(tiny, tmp_path / "models" / "walrus.gguf")
     terminal = chat()
+    paths.config_file().write_text("[presets.poet]")
     for whole, typed in {
         "/undo": 4,
         "/set on-full": 8,
         "/set on-full reset": 14,
         "/file models": 8,
         "/model walrus": 10,
+        "/write 2 models": 11,
+        "/preset poet": 9,
     }.items():
         terminal.press(CTRL_C + whole[:typed] + TAB)
         terminal.wait(lambda: terminal.cursor_line == f"> {whole}")  # noqa: B023
@@ -158,10 +187,10 @@ def test_slides_and_the_picture_of_the_window(chat, columns):
     for turn in range(14):
         terminal.enter(f"Question {turn}")
     terminal.enter("/context")
-    assert "Slid: “Question 0”" in terminal.text
+    assert "no longer sees “Question 0”" in " ".join(terminal.lines)
     (bar,) = (line for line in terminal.lines if "▚▚" in line)
     assert len(bar) == min(columns, 100)
-    assert all(text in terminal.text for text in ("pinned", "goes next", "free", "exchanges left"))
+    assert all(text in terminal.text for text in ("pinned", "leaves next", "free", "/history"))
     assert all(terminal.lines.count(f"> Question {turn}") == 1 for turn in range(14))
 
 

@@ -142,8 +142,10 @@ def test_no_color_keeps_emphasis_and_drops_colour(monkeypatch):
     assert set(re.findall(r"\x1b\[([\d;]*)m", raw([SAMPLE]))) <= {"0", "1", "2", "3", "4", "1;4"}
 
 
-def test_reasoning_is_dimmed_or_folded():
-    assert "\x1b[2mthought" in raw(["Yes"], thinking="a thought")
+def test_reasoning_is_labelled_and_barred_or_folded():
+    label, *rows, gap, answer = shown(["Yes"], thinking="a thought " * 20 + "\n\nmore").split("\n")
+    assert (label, gap, answer) == ("Thinking…", "", "Yes") and len(rows) > 4
+    assert all(row.startswith("┃") for row in rows)
     assert (
         shown(["Yes"], thinking="a thought", fold_reasoning=True) == "Thought for 2 words.\n\nYes"
     )

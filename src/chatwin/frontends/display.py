@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Protocol, Self, TextIO
 
 from chatwin import events
 from chatwin.frontends import notices
-from chatwin.frontends.events import Asked, Copied, Error, Event, Reopened
+from chatwin.frontends.events import Asked, Copied, Error, Event, Reopened, Table, Transcript
 from chatwin.text import printable
 
 if TYPE_CHECKING:  # rich is slow to import, and a script's call may never need it
@@ -112,7 +112,11 @@ class Display:
     def _tell(self, event: Event) -> None:
         match event:
             case Error():
-                self.screen.error(event.message)
+                self.screen.error(self._advised(event.message))
+            case Table() if can_draw(self._stream):
+                self.screen.table(event.rows)
+            case Transcript() if can_draw(self._stream):
+                self.screen.transcript(event.entries)
             case events.Info():
                 self.screen.say(event.text)
             case events.Context():
@@ -128,10 +132,15 @@ class Display:
             case Reopened():
                 self.notice(notices.wording(event) or "")
                 self._replay(event)
-            case events.Reply(stop="max_tokens" | "repetition") if self._interactive:
-                self.notice(f"{notices.wording(event)} /continue carries on.")
+            case events.Reply() if self._interactive and (text := notices.wording(event)):
+                can_go_on = event.stop in ("max_tokens", "max_steps", "repetition")
+                self.notice(self._advised(text) + (" /continue carries on." if can_go_on else ""))
             case _ if text := notices.wording(event):
                 self.notice(text)
+
+    def _advised(self, text: str) -> str:
+        """Flags are the way out until the chat has opened, and /set from then on."""
+        return notices.in_chat(text) if self._interactive and self._status else text
 
     def _replay(self, reopened: Reopened) -> None:
         for exchange in reopened.exchanges[-_EXCHANGES_REPLAYED:]:

@@ -1,10 +1,14 @@
 """What a worker tells a front end, besides the session's own events."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from chatwin import Exchange, Message, events
+from chatwin.text import columns
+
+if TYPE_CHECKING:
+    from chatwin import SavedChat
 
 Answer = Literal["yes", "no", "always", "stop"]
 
@@ -65,6 +69,47 @@ class Asked:
     """The tool call that was just shown waits for the user's answer."""
 
     answer: Callable[[Answer], None]
+
+
+# A terminal makes more of these three than their text.
+
+
+@dataclass(frozen=True)
+class Table(events.Info):
+    rows: Sequence[tuple[str, ...]]
+
+    @classmethod
+    def of(cls, rows: Sequence[tuple[str, ...]]) -> "Table":
+        return cls(columns(rows), rows)
+
+
+@dataclass(frozen=True)
+class Offered(events.Info):
+    """Saved chats, for the user to pick one."""
+
+    chats: "Sequence[SavedChat]"
+
+
+@dataclass(frozen=True)
+class Transcript(events.Info):
+    entries: Sequence["Entry"]
+
+    @classmethod
+    def of(cls, entries: Sequence["Entry"]) -> "Transcript":
+        texts = (
+            "\n".join([f"[{e.heading}]", f"> {e.question}", *e.steps, e.reply]) for e in entries
+        )
+        return cls("\n\n".join(texts), entries)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One exchange of a transcript."""
+
+    heading: str
+    question: str
+    steps: tuple[str, ...]
+    reply: str
 
 
 Event = (

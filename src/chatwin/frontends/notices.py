@@ -1,40 +1,54 @@
 """The wording of events that are one line to a person."""
 
 import json
+import re
 import time
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from chatwin import events
+from chatwin import events, options
 from chatwin.frontends.events import Event, Full, Interrupted, Reopened, Returned
-from chatwin.text import columns, counted, first_words
+from chatwin.text import columns, counted, first_words, one_line
 
 if TYPE_CHECKING:
     from chatwin import SavedChat
 
 _MOST_TITLES = 2
 _STOPS = {
-    "max_tokens": "The reply reached --max-tokens.",
+    "max_tokens": "The reply reached its length limit, which --max-tokens changes.",
     "interrupted": "Interrupted.",
-    "max_steps": "The model reached --max-steps.",
+    "max_steps": "The model reached its limit of tool calls, which --max-steps changes.",
     "repetition": "The reply was stopped, as it kept repeating itself.",
     "full": "The reply filled the window and was stopped. --on-full slide lets it run on.",
 }
+_WHEN_FULL = {
+    "slide": "the oldest messages leave it",
+    "reset": "all messages leave it",
+    "exit": "the chat ends",
+}
+
+
+def in_chat(advice: str) -> str:
+    """`advice` with /set in place of each flag, unless it gives a whole command line."""
+    flag = rf"(?<!\S)--(?=({'|'.join(options.SPECS)})(?![\w-]))"
+    return advice if "chatwin --" in advice else re.sub(flag, "/set ", advice)
 
 
 def wording(event: Event) -> str | None:
     match event:
         case events.Dropped(exchanges=0):
-            return f"Slid: the reply's first {counted(event.tokens, 'token')} left the window."
+            start = counted(event.tokens, "token")
+            return f"To make room, the model no longer sees the first {start} of this reply."
         case events.Dropped():
-            verb = "Slid" if event.policy == "slide" else "Reset"
+            why = "To make room," if event.policy == "slide" else "The window was emptied, so"
             named = ", ".join(f"“{title}”" for title in event.titles[:_MOST_TITLES])
             if others := len(event.titles[_MOST_TITLES:]):
                 named += f" and {others:,} more"
-            return f"{verb}: {named} left the window ({counted(event.tokens, 'token')})."
+            return f"{why} the model no longer sees {named}."
         case events.Recalled():
             return _recalled(event)
         case events.Whole():
-            return f"Going through it from start to end, in {counted(event.parts, 'part')}."
+            return f"Reading all of it, in {counted(event.parts, 'part')}."
         case events.ToolCall():
             # Nothing in the arguments may hide from the user who is to approve them.
             arguments = json.dumps(event.arguments, ensure_ascii=False)
@@ -66,31 +80,42 @@ def _recalled(event: events.Recalled) -> str:
             place = f"lines {lines}" if lines else f"page {source['page']}"
             places.setdefault(source["file"], []).append(place)
     files = "; ".join(f"{name}, {', '.join(dict.fromkeys(p))}" for name, p in places.items())
-    found = f"Searched, and used only {files}. /whole reads it all." if files else ""
-    return " ".join(filter(None, ["Recalled " + ", ".join(quoted) if quoted else "", found]))
+    found = f"The model was shown only {files}. /whole reads it all." if files else ""
+    reminded = f"Reminded the model of {', '.join(quoted)}." if quoted else ""
+    return f"{reminded} {found}".strip()
 
 
 def banner(ready: events.Status) -> str:
     return (
-        f"{ready.model} · window {ready.ctx:,} · {ready.options.on_full} when full · "
-        f"{counted(ready.threads, 'thread')} · {ready.backend}"
+        f"{ready.model} · window of {ready.ctx:,} tokens · {counted(ready.threads, 'thread')} · "
+        f"{ready.backend}"
     )
+
+
+def window(on_full: str) -> str:
+    return f"The window is what the model sees; when full, {_WHEN_FULL[on_full]}."
 
 
 def figures(reply: events.Reply) -> str:
     def rate(tokens: int, seconds: float) -> str:
-        return f" at {tokens / seconds:,.1f}/s" if tokens > 0 and seconds > 0 else ""
+        return f" ({tokens / seconds:,.1f} a second)" if tokens > 0 and seconds > 0 else ""
 
     return (
-        f"Waited {reply.wait_seconds:.2f} s. Reused {reply.reused_tokens:,} tokens, "
-        f"read {reply.read_tokens:,}{rate(reply.read_tokens, reply.read_seconds)}, "
-        f"wrote {reply.reply_tokens:,}{rate(reply.reply_tokens - 1, reply.write_seconds)}."
+        f"The reply began after {reply.wait_seconds:.2f} s. The model read "
+        f"{counted(reply.read_tokens, 'new token')}{rate(reply.read_tokens, reply.read_seconds)}, "
+        f"had read {reply.reused_tokens:,} before, and wrote "
+        f"{reply.reply_tokens:,}{rate(reply.reply_tokens - 1, reply.write_seconds)}."
     )
 
 
-def listing(chats: "list[SavedChat]") -> str:
-    rows = [
-        (c.id, time.strftime("%Y-%m-%d %H:%M", time.localtime(c.updated)), str(c.length), c.title)
-        for c in chats
-    ]
-    return columns([("ID", "UPDATED", "TURNS", "TITLE"), *rows]) if rows else "No chats found."
+def when(chat: "SavedChat") -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(chat.updated))
+
+
+def chat_rows(chats: "Sequence[SavedChat]") -> list[tuple[str, ...]]:
+    rows = [(chat.id, when(chat), str(chat.length), one_line(chat.title)) for chat in chats]
+    return [("ID", "UPDATED", "TURNS", "TITLE"), *rows]
+
+
+def listing(chats: "Sequence[SavedChat]") -> str:
+    return columns(chat_rows(chats)) if chats else "No chats found."

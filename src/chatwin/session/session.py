@@ -11,11 +11,12 @@ from chatwin.chat import transcript
 from chatwin.chat.chat import Chat
 from chatwin.chat.messages import Exchange, File, Message, Passage
 from chatwin.chat.versions import Versions
+from chatwin.config import with_preset
 from chatwin.engine import memory
 from chatwin.errors import ChatwinError, UsageError, never
 from chatwin.events import Context, Dropped, Info, Notify, Reply, Status
-from chatwin.options import Options, checked
-from chatwin.session import attachments, sources
+from chatwin.options import Options
+from chatwin.session import attachments, automatic, sources
 from chatwin.session.ahead import Ahead
 from chatwin.session.attachments import Attachable
 from chatwin.session.history import History
@@ -28,8 +29,11 @@ from chatwin.session.relay import Relay, Stream
 from chatwin.session.steps import Approve, Runner
 from chatwin.session.turn import Turn, window_full
 from chatwin.store.journal import Journal
+from chatwin.text import one_line
 from chatwin.window import admission, overview
 from chatwin.window.manager import WindowManager
+
+_LONGEST_TITLE = 200  # characters
 
 
 class Session:
@@ -110,6 +114,19 @@ class Session:
         return self._window.chat.exchanges
 
     @property
+    def title(self) -> str:
+        """The start of the first message, unless one was given. Giving "" brings that back."""
+        return self._window.chat.title
+
+    @title.setter
+    def title(self, text: str) -> None:
+        window, name = self._idle, one_line(text)
+        if len(name) > _LONGEST_TITLE:
+            raise ChatwinError(f"A title can have at most {_LONGEST_TITLE} characters.")
+        window.update(replace(window.chat, name=name))
+        self._keeper.save(window)
+
+    @property
     def pins(self) -> list[int]:
         return sorted(index + 1 for index in self._window.chat.pins)
 
@@ -144,7 +161,7 @@ class Session:
     def exchange(self, number: int | None = None) -> Exchange:
         """The exchange with this number, or else the last."""
         if not (count := len(self.exchanges)):
-            raise ChatwinError("There is no exchange yet. Send a message first.")
+            raise ChatwinError("The chat is empty. Send a message first.")
         if number is not None and not 1 <= number <= count:
             raise ChatwinError(f"There is no exchange {number}: they go from 1 to {count}.")
         return self.exchanges[(number or count) - 1]
@@ -162,6 +179,10 @@ class Session:
             backend=window.slot.settings.backend,
             options=window.chat.options,
         )
+
+    def automatic(self) -> dict[str, Any]:
+        """What each option that is left to chatwin stands for now: a value, or else words."""
+        return automatic.choices(self._window)
 
     def context(self) -> Context:
         self._ahead.close_reply(window := self._idle)
@@ -332,7 +353,7 @@ class Session:
         window = self._idle
         if number not in self.pins:
             pins = ", ".join(map(str, self.pins))
-            raise ChatwinError(f"Pinned are: {pins}." if pins else "Nothing is pinned.")
+            raise ChatwinError(f"Only these are pinned: {pins}." if pins else "Nothing is pinned.")
         unpinned = window.chat.pinning(number - 1, False)
         window.evict(unpinned)  # an old pin leaves as soon as it is let go
         self._keeper.change_to(window, unpinned)
@@ -398,7 +419,7 @@ class Session:
 
     def _checked(self, options: Mapping[str, Any]) -> dict[str, Any]:
         relay = self._relay
-        settings = checked(options, lambda notice: relay.notify(Info(notice)))
+        settings = with_preset(options, lambda notice: relay.notify(Info(notice)))
         if settings.get("schema"):
             from chatwin.generation import constraint
 

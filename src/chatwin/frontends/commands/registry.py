@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from chatwin import ChatwinError, events
 from chatwin.errors import did_you_mean
 from chatwin.files import require_unicode
+from chatwin.frontends.commands import peers
 from chatwin.frontends.events import Event
 from chatwin.text import first_words
 
@@ -58,13 +59,17 @@ def run(session: "Session", line: str) -> Iterable[Event]:
     found = _COMMAND.fullmatch(require_unicode(line).strip())
     name, argument = (found[1], found[2] or "") if found else (first_words(line), "")
     if not (command := named(name)):
-        hint = did_you_mean(name, (name for known in COMMANDS for name in known.names))
-        raise ChatwinError(f"There is no command {name}.{hint or ' /help lists them.'}")
-    is_optional = command.argument.startswith("[")
+        raise ChatwinError(f"There is no command {name}. {_instead_of(name)}")
+    is_optional = command.argument.endswith("]")
     if not is_optional and bool(argument) != bool(command.argument):
         raise ChatwinError(f"Use it like this: {command.usage}")
     answer = command.run(session, argument)
     return [events.Info(answer)] if isinstance(answer, str) else answer
+
+
+def _instead_of(name: str) -> str:
+    ours = (name for command in COMMANDS for name in command.names)
+    return peers.advice(name) or did_you_mean(name, ours).strip() or "/help lists them."
 
 
 def registered(names: str, argument: str, summary: str) -> Callable[[Handler], Handler]:

@@ -114,7 +114,7 @@ class MarkdownStream:
         elif self._is_indented_code(line):
             self._draw([(line, self._base)])
         elif _RULE.fullmatch(line):
-            self._draw([("─" * min(self._pen.width, 40), "dim")])
+            self._draw([("─" * min(self._pen.room, 40), "dim")])
         else:
             self._begin_prose(line)
             self._end_prose()
@@ -144,7 +144,7 @@ class MarkdownStream:
 
     def _draw_table(self) -> None:
         lines, self._table, held = self._table, [], self._held
-        if lines and (rows := table.lay_out(lines, self._pen.width)):
+        if lines and (rows := table.lay_out(lines, self._pen.room)):
             for row in rows:
                 self._draw(row)
             return

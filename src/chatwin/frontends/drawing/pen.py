@@ -23,8 +23,9 @@ IDEOGRAPH = re.compile(f"[{_IDEOGRAPHS}]")
 
 
 class Pen:
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
+    def __init__(self, stream: TextIO, gutter: Run = ("", "")) -> None:
+        """`gutter` starts every row."""
+        self._stream, self._gutter = stream, gutter
         self._output: list[str] = []
         self._column = self._previewed = 0
         self._space = ""
@@ -37,6 +38,7 @@ class Pen:
         self.verbatim(marker)
 
     def end_line(self) -> None:
+        self._start_row()
         self._output.append("\n")
         self._column, self._space = 0, ""
 
@@ -46,7 +48,7 @@ class Pen:
             if text.isspace():
                 self._space += text.expandtabs(4)
                 continue
-            indent = len(self._margin[0])
+            indent = len(self._gutter[0] + self._margin[0])
             if self._column > indent and self._column + cell_len(self._space + text) > self.width:
                 self.end_line()
                 self.verbatim([self._margin])
@@ -55,6 +57,7 @@ class Pen:
 
     def verbatim(self, runs: Sequence[Run]) -> None:
         """The terminal wraps what is too long, and so copies it back out as one line."""
+        self._start_row()
         for text, style in runs:
             self._output.append(styled(text, style))
             self._column += cell_len(text)
@@ -64,6 +67,8 @@ class Pen:
     def flush(self, preview: str = "", style: str = "") -> None:
         erase = f"\x1b[{self._previewed}D\x1b[K" if self._previewed else ""
         self.width = terminal_width(self._stream)
+        if preview:
+            self._start_row()
         room = self.width - self._column - 2
         preview = (self._space + preview[-self.width :]).expandtabs(4) if preview else ""
         while preview and (over := cell_len(preview) - room) > 0:
@@ -72,6 +77,16 @@ class Pen:
         self._stream.flush()
         self._output.clear()
         self._previewed = cell_len(preview)
+
+    @property
+    def room(self) -> int:
+        """The width of a row, less its gutter."""
+        return self.width - len(self._gutter[0])
+
+    def _start_row(self) -> None:
+        if self._gutter[0] and not self._column:
+            self._output.append(styled(*self._gutter))
+            self._column = len(self._gutter[0])
 
 
 def terminal_width(stream: TextIO) -> int:

@@ -1,4 +1,4 @@
-"""One reply on a terminal: its reasoning dimmed or folded, then its answer."""
+"""One reply on a terminal: its reasoning, behind a labelled bar or folded, then its answer."""
 
 from typing import TextIO
 
@@ -6,11 +6,13 @@ from chatwin.frontends.drawing.markdown import MarkdownStream
 from chatwin.frontends.drawing.pen import Pen
 from chatwin.text import counted, printable
 
+_LABEL, _GUTTER = "italic magenta", ("┃ ", "magenta")
+
 
 class DrawnReply:
     def __init__(self, stream: TextIO, *, fold_reasoning: bool = False) -> None:
         self._pen = Pen(stream)
-        self._reasoning = None if fold_reasoning else MarkdownStream(self._pen, "dim")
+        self._reasoning = None if fold_reasoning else MarkdownStream(Pen(stream, _GUTTER), "italic")
         self._answer = MarkdownStream(self._pen)
         self._words_thought = 0
 
@@ -18,11 +20,13 @@ class DrawnReply:
         self._answer.resume(printable(text))
 
     def think(self, text: str) -> None:
+        if self._reasoning and not self._words_thought:
+            self._label("Thinking…")
         self._words_thought += text.count(" ") + (self._words_thought == 0)
         if self._reasoning:
             self._reasoning.feed(printable(text))
         else:
-            self._pen.flush(f"Thinking… {self._words_thought:,}", "dim")
+            self._pen.flush(f"Thinking… {counted(self._words_thought, 'word')}", _LABEL)
 
     def write(self, text: str) -> None:
         self._end_reasoning()
@@ -38,7 +42,11 @@ class DrawnReply:
         if self._reasoning:
             self._reasoning.finish()
         else:
-            self._pen.verbatim([(f"Thought for {counted(self._words_thought, 'word')}.", "dim")])
-            self._pen.end_line()
+            self._label(f"Thought for {counted(self._words_thought, 'word')}.")
         self._pen.end_line()
         self._words_thought = 0
+
+    def _label(self, text: str) -> None:
+        self._pen.verbatim([(text, _LABEL)])
+        self._pen.end_line()
+        self._pen.flush()

@@ -2,16 +2,19 @@
 
 import base64
 import time
+from collections.abc import Sequence
 from typing import TextIO
 
 from rich.console import Console
 from rich.text import Text
 
 from chatwin.events import Context, Progress
+from chatwin.frontends.events import Entry
 from chatwin.text import counted, printable
 
 _WIDEST_PICTURE = 100
 _BAR = 20
+_NARROWEST_COLUMN = 24
 _SECONDS_TO_ESTIMATE = 2
 
 
@@ -41,6 +44,27 @@ class Screen:
         reply.write(text)
         reply.finish()
 
+    def table(self, rows: Sequence[tuple[str, ...]]) -> None:
+        """The last column wraps within itself, or below its row if the screen is too narrow."""
+        widths = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)]
+        for *cells, last in rows:
+            lead = "".join(map(str.ljust, cells, widths))
+            text, width = Text(printable(last)), self._console.width
+            if width - len(lead) < min(_NARROWEST_COLUMN, text.cell_len):
+                self.say(lead.rstrip())
+                lead = "    "
+            for line in text.wrap(self._console, max(1, width - len(lead))):
+                self.say(lead + line.plain.rstrip())
+                lead = " " * len(lead)
+
+    def transcript(self, entries: Sequence[Entry]) -> None:
+        for entry in entries:
+            self.say(f"\n── {entry.heading} ──", "cyan")
+            self.say(f"> {entry.question}", "bold")
+            for step in entry.steps:
+                self.notice(step)
+            self.markdown(entry.reply)
+
     def window(self, context: Context) -> None:
         from chatwin.frontends.drawing.window import picture
 
@@ -57,7 +81,7 @@ class Screen:
             self.notice(f"Copied {size}.")
         except pyperclip.PyperclipException:
             if not self._console.is_terminal:
-                self.error("There is no clipboard here. /export writes the chat to a file.")
+                self.error("There is no clipboard here. /write FILE puts the reply in a file.")
                 return
             self._write(f"\x1b]52;c;{base64.b64encode(text.encode()).decode()}\a")  # also over SSH
             self.notice(f"Sent {size} to the terminal's clipboard.")

@@ -7,13 +7,13 @@ from rich.table import Table
 from rich.text import Text
 
 from chatwin.events import Context, Share
+from chatwin.frontends import notices
 from chatwin.text import counted, printable
 
 # Each part has its own glyph, so the bar reads without colour too.
 _SYSTEM, _PINNED, _FREE = ("█", "magenta"), ("▚", "green"), ("·", "dim")
 _EXCHANGES = (("▓", "cyan"), ("▒", "cyan"))
 _MOST_DOCUMENTS = 8
-_WAYS = {"shift": "by shifting the cache", "reread": "by re-reading"}
 
 
 def picture(context: Context, width: int) -> Group:
@@ -44,15 +44,23 @@ def picture(context: Context, width: int) -> Group:
         legend.add_row(Text(glyph, colour), number, Text(title), Text(tag, colour), f"{tokens:,}")
 
     heading = Text(f"{used:,} of {context.ctx:,} tokens ({used / context.ctx:.0%})", "bold")
-    policy = f"When full: {context.on_full}. This model slides {_WAYS[context.slide]}."
-    left = f"{counted(context.left, 'exchange')} left the window. " if context.left else ""
     documents = [
         Text(f"Document: {printable(name)} ({counted(size, 'character')})", "dim")
         for name, size in islice(context.documents.items(), _MOST_DOCUMENTS)
     ]
     if (more := len(context.documents) - _MOST_DOCUMENTS) > 0:
         documents.append(Text(f"and {counted(more, 'more document')}", "dim"))
-    return Group(heading, bar, legend, *documents, Text(left + policy, "dim"))
+    return Group(heading, bar, legend, *documents, Text(_outlook(context), "dim"))
+
+
+def _outlook(context: Context) -> str:
+    sentences = [notices.window(context.on_full)]
+    if context.on_full == "slide" and context.slide == "reread":
+        sentences.append("This model must then read the rest again, which takes a moment.")
+    if context.left:
+        left = counted(context.left, "earlier exchange")
+        sentences.append(f"The model no longer sees {left}, which /history still shows.")
+    return "\n".join(sentences)
 
 
 def _look(share: Share) -> tuple[str, str]:
@@ -61,4 +69,4 @@ def _look(share: Share) -> tuple[str, str]:
 
 
 def _tag(share: Share) -> str:
-    return "pinned" if share.pinned else "goes next" if share.goes_next else ""
+    return "pinned" if share.pinned else "leaves next" if share.goes_next else ""

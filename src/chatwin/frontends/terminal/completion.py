@@ -1,13 +1,16 @@
 """Tab completion of commands and their arguments."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
 from prompt_toolkit.document import Document
 
-from chatwin import ChatwinError, local_models, options, saved_chats
+from chatwin import ChatwinError, config, local_models, options, saved_chats
 from chatwin.frontends import commands
+from chatwin.frontends.commands.arguments import NUMBER
+from chatwin.text import one_line
 
 
 class CommandCompleter(Completer):
@@ -23,6 +26,11 @@ class CommandCompleter(Completer):
             yield from _starting(name, known)
         elif name in ("/file", "/export"):
             yield from _paths(argument)
+        elif name == "/write":
+            yield from _paths(re.sub(rf"^({NUMBER} +)?(--force +)?", "", argument))
+        elif name == "/preset":
+            with suppress(ChatwinError):
+                yield from _starting(argument, ((preset, "") for preset in config.preset_names()))
         elif name == "/model":
             yield from _models(argument)
         elif name == "/resume":
@@ -40,7 +48,7 @@ class CommandCompleter(Completer):
 def _starting(typed: str, candidates: Iterable[tuple[str, str]]) -> Iterator[Completion]:
     for text, description in candidates:
         if text.lower().startswith(typed.lower()):
-            yield Completion(text, -len(typed), display_meta=description)
+            yield Completion(text, -len(typed), display_meta=one_line(description))
 
 
 def _paths(typed: str) -> Iterable[Completion]:

@@ -16,9 +16,10 @@ from prompt_toolkit.styles import Style
 
 from chatwin.frontends.terminal.completion import CommandCompleter
 from chatwin.frontends.terminal.toolbar import Toolbar
+from chatwin.frontends.terminal.wrapping import WordWrap
 
 HELP = (
-    'Enter sends. Alt-Enter or Ctrl-J starts a new line, and so does Enter between two """.\n'
+    'Enter sends. For a new line: Alt-Enter, Ctrl-J, or Enter between two """.\n'
     "Tab completes, Ctrl-R searches what you sent, and Ctrl-G opens $EDITOR.\n"
     "Ctrl-C stops a reply or clears the line. Ctrl-D leaves."
 )
@@ -44,9 +45,10 @@ class Editor:
         self.is_rewriting = False  # the text will replace the last message
         self._opening = ""  # typed, not pasted: a pasted docstring opens no block
         self._session: PromptSession[str] = PromptSession(
-            lambda: [("class:prompt", "edit> " if self.is_rewriting else "> ")],
+            lambda: [("class:prompt", self._prompt)],
             multiline=True,
             prompt_continuation=lambda width, line, wraps: " " * width,
+            input_processors=[WordWrap(lambda: len(self._prompt))],
             history=InMemoryHistory(history[::-1]),
             completer=CommandCompleter(),
             complete_while_typing=False,
@@ -54,7 +56,9 @@ class Editor:
             enable_suspend=True,
             tempfile_suffix=".md",
             key_bindings=self._keys(),
-            bottom_toolbar=lambda: toolbar.fragments(self.app.output.get_size().columns),
+            bottom_toolbar=lambda: toolbar.fragments(
+                self.app.output.get_size().columns, self._buffer.text
+            ),
             style=_STYLE,
             output=create_output(screen),
         )
@@ -84,6 +88,10 @@ class Editor:
         self.app.renderer.erase()
         draw()
         self.app.renderer.request_absolute_cursor_position()
+
+    @property
+    def _prompt(self) -> str:
+        return "edit> " if self.is_rewriting else "> "
 
     def _in_block(self, text: str) -> bool:
         return bool(self._opening) and text.startswith(self._opening)

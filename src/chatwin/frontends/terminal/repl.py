@@ -8,14 +8,14 @@ from typing import TextIO
 
 from chatwin import ChatwinError, events, recent_messages
 from chatwin.frontends import commands, notices, requests
-from chatwin.frontends.display import Display
-from chatwin.frontends.events import Ended, Event, Pending, Returned
+from chatwin.frontends.display import Display, can_draw
+from chatwin.frontends.events import Ended, Event, Offered, Pending, Returned
 from chatwin.frontends.signals import on_ctrl_c, on_termination
 from chatwin.frontends.terminal import editor, keyboard
 from chatwin.frontends.terminal.toolbar import Toolbar
 from chatwin.frontends.worker import Worker
 
-_GREETING = "chatwin · /help helps, Ctrl-D leaves"
+_GREETING = "chatwin · /help for help, Ctrl-D exits"
 
 
 class Repl:
@@ -29,6 +29,7 @@ class Repl:
         self._editor.use_vi(vi)
         self._returned = self._banner = ""
         self._exit_status: int | None = None
+        self._offered: Offered | None = None
         worker.on_event = self._wake
 
     def run(self) -> int:
@@ -61,12 +62,25 @@ class Repl:
             self._worker.send(text)
         with self._display:
             outcome = self._worker.follow(self._show)
+        if chosen := self._pick():
+            self._answer(f"/resume {chosen}")
+            return
         if (outcome.failed or outcome.interrupted) and not (outcome.replied or is_command):
             self._returned, self._editor.is_rewriting = text, was_rewriting
         if commands.named(text.strip()) is commands.named("/help"):
             self._display.screen.notice(f"\n{editor.HELP}")
         if self._exit_status is None:
             self._display.screen.say("")
+
+    def _pick(self) -> str | None:
+        offered, self._offered = self._offered, None
+        if not offered:
+            return None
+        from chatwin.frontends.terminal import picker
+
+        chat = picker.pick(offered.chats, self._screen)
+        keyboard.mark_pastes(self._screen)
+        return chat.id if chat else None
 
     def _show(self, event: Event) -> None:
         self._toolbar.update(event)
@@ -75,6 +89,9 @@ class Repl:
                 self._returned, self._editor.is_rewriting = message.text, replaces_last
                 if message.attachments:
                     self._worker.submit(partial(requests.attach, message=message))
+                return
+            case Offered() if can_draw(self._screen):
+                self._offered = event
                 return
             case Ended():
                 self._exit_status = event.status
@@ -90,7 +107,7 @@ class Repl:
         screen.say(banner, "bold" if is_first else "dim")
         hint = self._on_model(status.options.model or "", status.model)
         if is_first:
-            screen.notice(hint)
+            screen.notice(f"{notices.window(status.options.on_full)}\n{hint}")
 
     def _show_at_prompt(self, event: Event) -> None:
         if isinstance(event, Pending | events.Progress):
