@@ -205,7 +205,7 @@ def test_the_menu_has_what_is_here_and_what_fits(tiny, home, monkeypatch, capsys
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"1\n")))
     assert first_start.ask_for_model() == str(snapshot / "cached-Q4_K_M.gguf")
     menu = capsys.readouterr().err
-    assert re.search(r"gemma-3-4b-it +3.3 GB +sees pictures", menu)
+    assert re.search(r"gemma-3-4b-it +3.3 GB +sees images", menu)
     assert "Qwen3-8B" not in menu and "Qwen3-4B" not in menu  # too large, and already here
 
 

@@ -55,6 +55,12 @@ def test_a_request_body_on_standard_input_gives_its_messages_and_no_setting(do, 
     assert chat.options == Options() and chat.unanswered == Exchange.of("Hi")
 
 
+def test_a_long_chat_starts_with_no_more_in_sight_than_a_window_could_hold(do):
+    said = [{"role": role, "content": "x" * 5000} for role in ("user", "assistant")] * 50
+    Path("long.json").write_text(json.dumps(said))
+    assert saved_chat(do("import", "long.json").strip()).visible == [47, 48, 49]
+
+
 @pytest.mark.parametrize(
     ("text", "said"),
     [
@@ -84,11 +90,11 @@ FILLER = "and so the long day went by " * 5
         ("kettles", "My [kettle] sings."),
         ("salt sea", "…the long day went by [Sea] [salt] is best and so the long day went…"),
         ("どこ", "駅は[どこ]ですか"),
-        ("recipes", "[recipes].txt"),
+        ("recipes", "[recipes].txt: Flour"),
     ],
 )
 def test_search_shows_the_matching_words_in_context(do, monkeypatch, words, shown):
-    long = f"The sea {FILLER}Sea\nsalt is \x1bbest {FILLER}"
+    long = f"The sea {FILLER * 50}Sea\nsalt is \x1bbest {FILLER}"
     asked = Message.user("駅はどこですか", Document("recipes.txt", "Flour"))
     said = Exchange.of("Hi", "My kettle sings."), Exchange.of("Salt?", long), Exchange((asked,))
     Chats().write(chat := Chat(Options(), exchanges=said))
@@ -97,3 +103,8 @@ def test_search_shows_the_matching_words_in_context(do, monkeypatch, words, show
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     highlighted = do("search", words).splitlines()[2].strip()
     assert highlighted.replace("\x1b[1;4m", "[").replace("\x1b[0m", "]") == shown
+
+
+def test_search_finds_a_chat_by_the_title_that_it_was_given():
+    Chats().write(Chat(Options(), exchanges=SAID, name="Trip to Oslo"))
+    assert [len(saved_chats(words)) for words in ("oslo trip", "osl", "oslo fjord")] == [1, 0, 0]

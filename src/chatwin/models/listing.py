@@ -14,7 +14,7 @@ def report() -> str:
         (name, byte_size(download), byte_size(memory), summary)
         for name, download, memory, summary in suggestions.BETTER
     ]
-    others = columns([("TRY: chatwin -m ...", "DOWNLOAD", "MEMORY", ""), *suggested])
+    others = columns([("TRY: chatwin -m ...", "DOWNLOAD", "MEMORY", "NOTES"), *suggested])
     return f"{here or 'There are no models here yet.'}\n\n{others}"
 
 

@@ -4,7 +4,7 @@ import re
 import sqlite3
 import time
 from collections import Counter
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from operator import is_not
 from typing import Any
@@ -15,7 +15,7 @@ from chatwin.errors import ChatwinError
 from chatwin.options import Options
 from chatwin.sequences import common_length
 from chatwin.store import database, rows, snapshots
-from chatwin.store.excerpts import MARK, excerpt
+from chatwin.store.excerpts import Marker, excerpt, marked_exactly
 from chatwin.text import first_words, printable
 
 # The index splits at spaces, so it cannot find a word in Thai, Japanese or Chinese.
@@ -27,16 +27,6 @@ _IS_SAID = "kind NOT IN ('passage', 'note', 'reasoning')"
 _FILL_INDEX = (
     "INSERT INTO search (rowid, name, text) SELECT id, name, text FROM parts "
     f"WHERE id NOT IN (SELECT id FROM search_docsize) AND {_IS_SAID}"
-)
-# Two ways to search: which parts have a term, and a part's text and name with the matches marked.
-_BY_INDEX = (
-    "parts.id IN (SELECT rowid FROM search WHERE search MATCH ?)",
-    "SELECT highlight(search, 1, ?2, ?2), highlight(search, 0, ?2, ?2) "
-    "FROM search WHERE search MATCH ?1 AND rowid = ?3",
-)
-_BY_SCAN = (
-    f"instr(text, ?) AND {_IS_SAID}",
-    "SELECT replace(text, ?1, ?2 || ?1 || ?2) FROM parts WHERE id = ?3",
 )
 _PURGE_INDEX = "INSERT INTO search (search) VALUES ('optimize')"
 
@@ -137,33 +127,27 @@ class Chats:
         return [SavedChat(*row) for row in self._query(query, most)]
 
     def search(self, text: str, most: int | None = None) -> list[SavedChat]:
-        """The chats whose title, or one exchange, has all the words. None is an operator."""
+        """The chats whose title, or one exchange, has all the words. No word is an operator."""
         words = [word for word in re.split(r'[\s"\0]', text) if any(map(str.isalnum, word))]
-        by_index = bool(words) and not _UNSPACED.search(text)
-        terms = [f'"{word}"' for word in words] if by_index else [text]
-        having, marking = _BY_INDEX if by_index else _BY_SCAN
-        in_title = [re.compile(rf"(?<!\w){re.escape(word)}(?!\w)", re.I) for word in words]
-        chats = self.recent()
+        if uses_index := bool(words) and not _UNSPACED.search(text):
+            having = "parts.id IN (SELECT rowid FROM search WHERE search MATCH ?)"
+            terms = [f'"{word}"' for word in words]
+        else:
+            having, terms = f"instr(text, ?) AND {_IS_SAID}", [text]
 
-        def matching(db: sqlite3.Connection) -> list[SavedChat]:
-            def with_excerpt(chat: SavedChat) -> SavedChat:
-                if chat.id not in parts:
-                    return chat
-                marked = db.execute(marking, (" OR ".join(terms), MARK, parts[chat.id])).fetchone()
-                return replace(
-                    chat, excerpt=excerpt(next((m for m in marked if MARK in (m or "")), ""))
-                )
-
+        def matching(db: sqlite3.Connection) -> dict[str, int]:
             db.execute(_FILL_INDEX)
-            parts = _best_parts(db, having, terms)
-            found = [
-                chat
-                for chat in chats
-                if chat.id in parts or (words and all(p.search(chat.title) for p in in_title))
-            ]
-            return list(map(with_excerpt, found[:most]))
+            return _best_parts(db, having, terms)
 
-        return self._database.indexing(matching)
+        parts = self._database.indexing(matching)
+        found = [c for c in self.recent() if c.id in parts or _has_all(c.title, words)][:most]
+        query = "SELECT coalesce(name || ': ', '') || coalesce(text, '') FROM parts WHERE id = ?"
+        with self._database.reading() as db, closing(Marker(terms)) as marker:
+            for n, chat in enumerate(found):
+                for (said,) in db.execute(query, [parts.get(chat.id)]):
+                    marked = marker.marked(said) if uses_index else marked_exactly(said, text)
+                    found[n] = replace(chat, excerpt=excerpt(marked))
+        return found
 
     def prompts(self) -> list[str]:
         """What the user typed lately, newest first."""
@@ -208,6 +192,11 @@ def _find(db: sqlite3.Connection, id_start: str | None) -> str:
     if id_start and len(ids) > 1:
         raise ChatwinError(f"Several chats start with {id_start}. Give more of the id.")
     return str(ids[0][0])
+
+
+def _has_all(title: str, words: list[str]) -> bool:
+    patterns = (rf"(?<!\w){re.escape(word)}(?!\w)" for word in words)
+    return bool(words) and all(re.search(pattern, title, re.IGNORECASE) for pattern in patterns)
 
 
 def _best_parts(db: sqlite3.Connection, having: str, terms: list[str]) -> dict[str, int]:
