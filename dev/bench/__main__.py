@@ -6,9 +6,19 @@ from pathlib import Path
 
 from chatwin.engine.tuning import hardware
 from chatwin.models import catalog, names
-from dev.bench import features, generation, inputs, overhead, schemas, serving, starting, waiting
+from dev.bench import (
+    features,
+    generation,
+    inputs,
+    overhead,
+    schemas,
+    seeing,
+    serving,
+    starting,
+    waiting,
+)
 from dev.bench.contest import SUBJECTS, Rules
-from dev.harness import environment
+from dev.harness import environment, vision
 
 MAIN_PARTS = {
     "turns": waiting.turns,
@@ -24,6 +34,7 @@ PARTS = MAIN_PARTS | {
     "chores": features.chores,
     "features": features.in_each_interface,
     "conversion": features.conversion,
+    "images": seeing.images,
     "vocabulary": overhead.large_vocabulary,
     "long-reply": overhead.long_reply,
     "serve-everything": serving.everything,
@@ -52,6 +63,7 @@ if forced := os.environ.get("OPENBLAS_CORETYPE"):
 
 for part in arguments.parts:
     usual = SUBJECTS if part in MAIN_PARTS else [names.STARTER]
+    usual = [str(vision.smolvlm())] if part == "images" else usual
     for subject in [arguments.model] if arguments.model else usual:
         with tempfile.TemporaryDirectory() as scratch:
             os.environ.update(environment(Path(scratch)))
