@@ -10,7 +10,7 @@ from chatwin.errors import Cancelled, ChatwinError, NoAnswer, UsageError, Window
 
 if TYPE_CHECKING:
     from chatwin import events
-    from chatwin.chat.messages import Document, Exchange, File, Message
+    from chatwin.chat.messages import Document, Exchange, File, Image, Message
     from chatwin.session.history import History
     from chatwin.session.listings import local_models, recent_messages, saved_chats
     from chatwin.session.session import Session
@@ -24,6 +24,7 @@ __all__ = [
     "Exchange",
     "File",
     "History",
+    "Image",
     "Message",
     "NoAnswer",
     "SavedChat",
@@ -40,7 +41,7 @@ _MODULES = {
     "Session": "session.session",
     "History": "session.history",
     "SavedChat": "store.chats",
-    **dict.fromkeys(["Document", "Exchange", "File", "Message"], "chat.messages"),
+    **dict.fromkeys(["Document", "Exchange", "File", "Image", "Message"], "chat.messages"),
     **dict.fromkeys(["local_models", "recent_messages", "saved_chats"], "session.listings"),
 }
 

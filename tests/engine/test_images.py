@@ -9,9 +9,8 @@ from functools import cache
 
 import pytest
 
-from chatwin import Cancelled, ChatwinError, History, UsageError, events
+from chatwin import Cancelled, ChatwinError, History, Image, UsageError, events
 from chatwin.chat import transcript
-from chatwin.chat.messages import Image
 from chatwin.documents import images
 from chatwin.llama.context import Context
 from chatwin.llama.projector import Projector, mtmd
@@ -144,7 +143,8 @@ def test_an_image_slides_out_with_its_exchange_and_nothing_is_read_again(seeing)
 
 def test_an_image_is_counted_without_encoding_and_encoded_while_typing(seeing, encoded):
     talk = seeing(repeat_penalty=1.2)
-    talk.attach(RED)
+    (tokens,) = talk.attach(RED).values()
+    assert tokens == talk.count_tokens("") > 24
     assert not encoded
     for _ in talk.prefill_typed("Which one", lambda text: not text):  # Enter came, on other words
         if encoded:

@@ -25,7 +25,7 @@ def choices(window: WindowManager) -> dict[str, Any]:
         "flash_attn": window.cache.context.flash,
         "gpu_layers": "all" if settings.gpu_layers < 0 else settings.gpu_layers,
         "template": "the model's own",
-        "mmproj": "the one beside the model, if any",
+        "mmproj": str(slot.vision.path or "the one beside the model, if any"),
     }
     open_keys = {key for key, value in vars(options).items() if value is None}
     open_keys |= {key for key in ("blas", "flash_attn") if getattr(options, key) == "auto"}

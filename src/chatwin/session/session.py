@@ -190,8 +190,7 @@ class Session:
 
     def count_tokens(self, text: str) -> int:
         """The tokens of a message with this text and what is attached, estimated if it is huge."""
-        prompt = self._outbox.message(self._window, text).prompt
-        return admission.estimate(self._window.slot, filesystem.require_unicode(prompt))
+        return admission.message_size(self._window.slot, self._outbox.message(self._window, text))
 
     def fits(self, text: str) -> bool:
         """Whether such a message would leave room for a reply."""
@@ -270,7 +269,7 @@ class Session:
         """Put files before the next message, and return the tokens of each by its name."""
         window = self._idle
         self._outbox.attach(window, added := attachments.read(window, files))
-        return {file.name: admission.estimate(window.slot, file.text) for file in added}
+        return {file.name: admission.file_size(window.slot, file, self.attached) for file in added}
 
     def detach(self) -> None:
         self._outbox = Outbox()

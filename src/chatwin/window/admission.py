@@ -1,5 +1,6 @@
 """What may enter a window. Anything too large is refused whole, with the sizes and the way out."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from chatwin import files
@@ -77,10 +78,12 @@ def message_size(slot: Slot, message: Message) -> int:
     return estimate(slot, files.require_unicode(message.prompt)) + sum(map(len, images))
 
 
-def file_sizes(slot: Slot, message: Message) -> dict[File, int]:
-    images = message.all(Image)
-    sizes = {file: estimate(slot, file.text) for file in message.attachments}
-    return sizes | dict(zip(images, map(len, slot.prompter.image_tokens(images)), strict=True))
+def file_size(slot: Slot, file: File, among: Sequence[File]) -> int:
+    """The images of a message share its room."""
+    if not isinstance(file, Image):
+        return estimate(slot, file.text)
+    images = [other for other in among if isinstance(other, Image)]
+    return len(slot.prompter.image_tokens(images)[images.index(file)])
 
 
 def estimate(slot: Slot, text: str) -> int:
