@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from chatwin import __version__
+from chatwin import Session, __version__
 from dev.harness import CHATWIN
 from dev.harness.json_client import JsonClient, only
 from tests.conftest import template_folder
@@ -139,6 +139,8 @@ def test_flags_outrank_a_preset_and_that_outranks_the_config(small, home):
     for more, on_full in [([], "reset"), (["--preset", "strict"], "exit")]:
         with JsonClient(*small, *more) as client:
             assert (client.ready["ctx"], client.ready["on_full"]) == (256, on_full)
+    with Session(model=small[1], preset="strict", ctx=256) as session:
+        assert (session.options.ctx, session.options.on_full) == (256, "exit")
 
 
 def test_help_and_version_import_nothing_heavy():

@@ -2,14 +2,16 @@
 
 import io
 import json
+import re
 import sys
 from pathlib import Path
 
+import PIL.Image
 import pytest
 
 from chatwin import ChatwinError, saved_chats
 from chatwin.chat.chat import Chat
-from chatwin.chat.messages import Document, Exchange, Message, Text, ToolCall, ToolResult
+from chatwin.chat.messages import Document, Exchange, Image, Message, Text, ToolCall, ToolResult
 from chatwin.cli import chats
 from chatwin.cli.parser import parse_arguments
 from chatwin.options import Options
@@ -44,6 +46,20 @@ def test_a_round_trip_keeps_all_that_the_json_shows(do, unanswered, encoding):
     copy = do("import", "chat.json").strip()
     assert copy != chat.id and do("show", copy, "--json") == shown
     assert (len(saved_chat(copy).exchanges), saved_chat(copy).unanswered) == (4, unanswered)
+
+
+def test_an_image_makes_the_round_trip_but_is_never_read_from_a_path(do):
+    PIL.Image.new("RGB", (9, 9), "red").save("red.png")
+    asked = Message.user("What is it?", Image("red.png", Path("red.png").read_bytes()))
+    Chats().write(
+        chat := Chat(Options(), exchanges=(Exchange((asked, Message.assistant("Red."))),))
+    )
+    Path("chat.json").write_text(shown := do("show", chat.id, "--json"))
+    assert "data:image/png" in shown
+    assert do("show", do("import", "chat.json").strip(), "--json") == shown
+    Path("chat.json").write_text(re.sub('data:[^"]*', Path("red.png").absolute().as_uri(), shown))
+    with pytest.raises(ChatwinError, match="must be a data: URL"):
+        do("import", "chat.json")
 
 
 def test_a_request_body_on_standard_input_gives_its_messages_and_no_setting(do, monkeypatch):
