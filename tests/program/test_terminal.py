@@ -101,6 +101,17 @@ def test_resume_alone_picks_from_a_list(chat, tiny):
     terminal.expect("> red fox\nYes")
 
 
+def test_ctrl_c_stops_a_long_history(chat, tiny):
+    exchanges = tuple(answered(f"Question {n}", "word " * 50) for n in range(3000))
+    Chats().write(Chat(Options(model=str(tiny)), exchanges=exchanges, start=3000))
+    terminal = chat("-c", "--no-recall")
+    terminal.press("/history\r")
+    terminal.expect("── 1 · the model no longer sees this ──\n> Question 0\nword")
+    terminal.press(CTRL_C)
+    terminal.wait(lambda: terminal.cursor_line == ">" and "tokens · tiny" in terminal.text)
+    assert "> Question 2000" not in terminal.text
+
+
 def test_ctrl_c_clears_the_line_and_never_quits(chat):
     terminal = chat()
     terminal.enter(f"draft{CTRL_C * 3}kept")

@@ -2,13 +2,16 @@
 
 import os
 import sys
+import threading
 from dataclasses import replace
 from functools import cached_property
+from itertools import takewhile
 from typing import TYPE_CHECKING, Protocol, Self, TextIO
 
 from chatwin import events
 from chatwin.frontends import notices
 from chatwin.frontends.events import Asked, Copied, Error, Event, Reopened, Table, Transcript
+from chatwin.frontends.signals import on_ctrl_c
 from chatwin.text import printable
 
 if TYPE_CHECKING:  # rich is slow to import, and a script's call may never need it
@@ -116,7 +119,7 @@ class Display:
             case Table() if can_draw(self._stream):
                 self.screen.table(event.rows)
             case Transcript() if can_draw(self._stream):
-                self.screen.transcript(event.entries)
+                self._draw_until_ctrl_c(event)
             case events.Info():
                 self.screen.say(event.text)
             case events.Context():
@@ -137,6 +140,11 @@ class Display:
                 self.notice(self._advised(text) + (" /continue carries on." if can_go_on else ""))
             case _ if text := notices.wording(event):
                 self.notice(text)
+
+    def _draw_until_ctrl_c(self, transcript: Transcript) -> None:
+        stopped = threading.Event()
+        with on_ctrl_c(stopped.set):
+            self.screen.transcript(takewhile(lambda _: not stopped.is_set(), transcript.entries))
 
     def _advised(self, text: str) -> str:
         """Flags are the way out until the chat has opened, and /set from then on."""

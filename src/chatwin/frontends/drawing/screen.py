@@ -2,7 +2,7 @@
 
 import base64
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 from rich.console import Console
@@ -57,7 +57,7 @@ class Screen:
                 self.say(lead + line.plain.rstrip())
                 lead = " " * len(lead)
 
-    def transcript(self, entries: Sequence[Entry]) -> None:
+    def transcript(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
             self.say(f"\n── {entry.heading} ──", "cyan")
             self.say(f"> {entry.question}", "bold")

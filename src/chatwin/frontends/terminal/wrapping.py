@@ -4,12 +4,13 @@ The text is untouched, and the cursor steps over the padding.
 """
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 
-from prompt_toolkit.formatted_text import fragment_list_to_text
+from prompt_toolkit.formatted_text import StyleAndTextTuples, fragment_list_to_text
 from prompt_toolkit.layout.processors import Processor, Transformation, TransformationInput
 from prompt_toolkit.layout.screen import Char
-from prompt_toolkit.layout.utils import explode_text_fragments
 from prompt_toolkit.utils import get_cwidth
 
 _LONGEST = 5000  # characters; a longer line is pasted, and would slow the echo of every key
@@ -28,15 +29,25 @@ class WordWrap(Processor):
         pads = dict(padding(line, room - self._margin())) if len(line) <= _LONGEST else {}
         if not pads:
             return Transformation(fragments)
-        padded = list(explode_text_fragments(fragments))
-        for offset, cells in reversed(pads.items()):
-            padded.insert(offset, ("", " " * cells))
 
         def to_display(position: int) -> int:
             return position + sum(cells for offset, cells in pads.items() if offset <= position)
 
         # Only a mouse maps the other way, and the editor takes none.
-        return Transformation(padded, source_to_display=to_display)
+        return Transformation(_padded(fragments, pads), source_to_display=to_display)
+
+
+def _padded(fragments: StyleAndTextTuples, pads: dict[int, int]) -> StyleAndTextTuples:
+    padded: StyleAndTextTuples = []
+    offsets, start = list(pads), 0
+    for style, text, *_ in fragments:
+        end, done = start + len(text), 0
+        for offset in offsets[bisect_left(offsets, start) : bisect_left(offsets, end)]:
+            padded += [(style, text[done : offset - start]), ("", " " * pads[offset])]
+            done = offset - start
+        padded.append((style, text[done:]))
+        start = end
+    return padded
 
 
 def padding(line: str, room: int) -> Iterator[tuple[int, int]]:
@@ -59,5 +70,6 @@ def _unbreakable(line: str, room: int) -> Iterator[tuple[int, int]]:
             yield from enumerate(map(_cells, word[0]), word.start())
 
 
+@lru_cache(maxsize=_LONGEST)
 def _cells(text: str) -> int:
     return get_cwidth(text.translate(_AS_DRAWN))
