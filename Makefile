@@ -15,11 +15,14 @@ cmake_define = --config-settings-package "llama-cpp-python:cmake.define.$(1)"
 ifeq ($(PREBUILT),)
 BUILD := $(call cmake_define,CMAKE_PROJECT_llama_cpp_INCLUDE=$(CURDIR)/llama.cmake) $(foreach each,$(DEFINES),$(call cmake_define,$(each)))
 else
-BUILD := --index $(WHEELS)/$(PREBUILT) --no-build-package llama-cpp-python
+BUILD := --index $(WHEELS)/$(PREBUILT)
+# Where the index has no wheel, uv must fail instead of compiling. Its commands spell that differently.
+PIP_FLAGS := --only-binary llama-cpp-python
+TOOL_FLAGS := --no-build-package llama-cpp-python
 endif
 READY := .venv/.ready-$(firstword $(shell echo $(or $(PREBUILT),$(DEFINES)) | cksum))
 SHOW_COMPILE := $(BIN)/python dev/scripts/show_compile.py
-INSTALL := $(UV) tool install --force --constraints requirements.lock $(BUILD) .
+INSTALL := $(UV) tool install --force --constraints requirements.lock $(BUILD) $(TOOL_FLAGS) .
 
 # The binding's own llama.cpp: vocabularies and templates for the tests, and a fair peer.
 SOURCE := .cache/llama.cpp
@@ -78,7 +81,7 @@ $(READY): pyproject.toml requirements.lock | $(UV)
 	@echo "Setting up $(if $(PREBUILT),with a prebuilt llama.cpp ($(PREBUILT)),llama.cpp: its first compile takes a few minutes)."
 	@$(UV) venv --quiet --allow-existing --python ">=3.11" .venv
 	@test -e $@ || { rm -f .venv/.ready-*; $(UV) pip uninstall --quiet --python .venv llama-cpp-python; }
-	@$(SHOW_COMPILE) $(UV) pip install --python .venv --exact --compile-bytecode $(BUILD) -r requirements.lock -e .
+	@$(SHOW_COMPILE) $(UV) pip install --python .venv --exact --compile-bytecode $(BUILD) $(PIP_FLAGS) -r requirements.lock -e .
 	@touch $@
 
 $(SOURCE): | $(UV)

@@ -43,7 +43,7 @@ def test_without_a_compiler_the_wheel_is_prebuilt(setup, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tools))
     arguments = setup()
     assert arguments[arguments.index("--index") + 1].endswith(("/whl/cpu", "/whl/metal"))
-    assert "--no-build-package" in arguments
+    assert "--only-binary" in arguments
 
 
 def test_the_compile_shows_its_steps_and_keeps_its_errors():
