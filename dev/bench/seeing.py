@@ -63,7 +63,7 @@ def _in_one_chat(rules: Rules, files: list[Path]) -> None:
             client.ask(command="/stats")  # nothing is left to do after it
             reply, theirs = only(events, "reply"), server.show(text, file)
             server.history[-1] = server.history[-1][0], reply["text"]
-            left = sum(event["exchanges"] for event in events if event["event"] == "dropped")
+            left = sum(event["exchanges"] for event in events if event["event"] == "slide")
             del server.history[:left]
             return reply, theirs, left
 

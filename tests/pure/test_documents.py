@@ -180,7 +180,7 @@ def test_a_web_page_is_read_as_text_unless_its_source_is_asked_for():
 
 def test_piped_documents_are_recognised():
     assert documents.read_bytes(pdf("Hi"), "Input").text == "Hi\f"
-    with pytest.raises(ChatwinError, match="Input is an image"):
+    with pytest.raises(ChatwinError, match="Input is damaged"):
         documents.read_bytes(b"\x89PNG\r\n", "Input")
 
 

@@ -1,4 +1,4 @@
-"""Files as people have them, turned into text: folders and globs, PDF, docx, HTML and logs."""
+"""Files as people have them: folders and globs, PDF, docx, HTML and logs as text, and images."""
 
 from chatwin.documents.limits import MAX_BYTES
 from chatwin.documents.reader import read_bytes

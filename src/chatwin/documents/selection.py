@@ -117,9 +117,9 @@ class Selection:
 
     def _read(self, path: Path, source: _Source) -> str | bytes | None:
         try:
-            if source.wants_images and (image := self._reader.image(path, _label(path))):
-                return image
-            decoded = self._reader.read(path, _label(path), keep_markup=source.keeps_markup)
+            decoded = self._reader.read(
+                path, _label(path), keep_markup=source.keeps_markup, takes_image=source.wants_images
+            )
         except ChatwinError as error:
             if source.is_outright or isinstance(error, Cancelled):
                 raise
@@ -129,6 +129,8 @@ class Selection:
                 self._left_out["unreadable"][path] = None
                 self._notices[printable(str(error))] = None
             return None
+        if isinstance(decoded, bytes):
+            return decoded
         if decoded.notice:
             self._notices[decoded.notice] = None
         return decoded.text

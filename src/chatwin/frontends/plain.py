@@ -74,8 +74,8 @@ def _final_status(outcome: Outcome) -> int | None:
     return INTERRUPTED if outcome.interrupted and not outcome.exit_status else outcome.exit_status
 
 
-def _piped_input(display: Display) -> tuple[str, str]:
-    """Its text, and what the user should know about it."""
+def _piped_input(display: Display) -> tuple[str | bytes, str]:
+    """Its text or image, and what the user should know about it."""
     if sys.stdin.isatty():
         return "", ""
     waiting = "Waiting for standard input to end. To send none, add </dev/null to the command."
@@ -85,12 +85,14 @@ def _piped_input(display: Display) -> tuple[str, str]:
         decoded = _read_stdin()
     finally:
         reminder.cancel()
+    if isinstance(decoded, bytes):
+        return decoded, ""
     if decoded.text.strip() or _is_null_device():
         return decoded.text, decoded.notice
     return "", "The piped input was empty, so the message goes without it."
 
 
-def _read_stdin() -> files.Decoded:
+def _read_stdin() -> files.Decoded | bytes:
     if not (start := sys.stdin.buffer.read(1)):
         return files.Decoded("")
     from chatwin import documents

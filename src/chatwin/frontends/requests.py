@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from chatwin import File, Message
+from chatwin import File, Image, Message
 from chatwin.frontends.events import Event, Reopened, Returned
 
 if TYPE_CHECKING:  # front ends start before llama.cpp has loaded
@@ -17,8 +17,10 @@ def send(session: "Session", text: str, **more: Any) -> Iterator[Event]:
     yield from _unanswered(session)
 
 
-def send_piped(session: "Session", piped: str, prompt: str) -> Iterator[Event]:
+def send_piped(session: "Session", piped: str | bytes, prompt: str) -> Iterator[Event]:
     """Piped text is the start of the message if it fits there, and otherwise an attached file."""
+    if isinstance(piped, bytes):
+        return send(session, prompt, files=[Image("standard input", piped)])
     message = "\n\n".join(filter(None, [piped.rstrip(), prompt]))
     if not piped or session.fits(message):
         return send(session, message)

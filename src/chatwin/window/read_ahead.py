@@ -28,8 +28,11 @@ def steps(
         content = ""
 
     def prefill(target: list[int], text: str, *, logits: bool = False) -> Iterator[float]:
-        def is_stale() -> bool:  # an abort costs recurrent memory all since its last checkpoint
-            return window.cache.rewinds_freely and not is_wanted(text)
+        # An abort costs recurrent memory all since its last checkpoint, but an image takes longer.
+        may_abort = window.cache.rewinds_freely or bool(images and not text)
+
+        def is_stale() -> bool:
+            return may_abort and not is_wanted(text)
 
         control = replace(window.control, cancelled=is_stale, seconds=_STEP_SECONDS)
         while not window.prefill(target, control, logits=logits):
