@@ -9,6 +9,7 @@ from typing import Literal
 import platformdirs
 
 VIEW_SOURCE = "view-source:"  # before a path, as in a browser, this asks for HTML as it is written
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif")
 
 # Unlike in a shell, a quote inside a name (Bob's) and a backslash before a letter (docs\a.md)
 # stand for themselves.
@@ -52,13 +53,17 @@ def expand(typed: str) -> Path:
 def from_typed(text: str) -> list[Path]:
     """The paths in `text`. Unquoted spaces part them if that finds a file or ends a glob."""
     whole = one_from_typed(text)
-    words = re.finditer(rf"(?:{_quoting(text)}|\S)+", text)
-    several = [one_from_typed(word[0]) for word in words]
+    several = list(map(one_from_typed, words(text)))
     if not several:
         return []
     first_is_complete = is_glob(several[0]) or str(several[0]).startswith(VIEW_SOURCE)
     is_several = first_is_complete or any(map(os.path.lexists, several))
     return several if is_several and not os.path.lexists(whole) else [whole]
+
+
+def words(text: str) -> list[str]:
+    """Only ASCII white space parts them: macOS names a screenshot with a narrow space."""
+    return [word[0] for word in re.finditer(rf"(?:{_quoting(text)}|\S)+", text, re.ASCII)]
 
 
 def is_glob(path: Path) -> bool:

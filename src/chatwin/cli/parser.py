@@ -125,7 +125,7 @@ def _add_call_options(parser: argparse.ArgumentParser) -> None:
         action="extend",
         nargs="+",
         default=[],
-        help="attach files, folders or globs to the first message; a question goes before it",
+        help="attach files, images or folders to the first message; a question goes before it",
     )
     reopen = parser.add_mutually_exclusive_group()
     reopen.add_argument(

@@ -11,10 +11,10 @@ from chatwin.documents import plain
 from chatwin.documents.limits import MAX_BYTES, MAX_IMAGE_BYTES, MAX_TEXT_BYTES
 from chatwin.documents.parser_process import Format, ParserProcess
 from chatwin.errors import never
+from chatwin.paths import IMAGE_SUFFIXES
 
 _HEAD_BYTES = 64 * 1024
 _BY_SUFFIX: dict[str, Format] = {".pdf": "pdf", ".docx": "docx"}
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif")
 _IMAGE = "an image"  # as `files.kind_of` has it
 _READABLE = "Only text, PDF, docx, HTML and images can be read."
 _HTML_SUFFIXES = (".html", ".htm", ".xhtml")

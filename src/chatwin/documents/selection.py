@@ -9,7 +9,7 @@ from pathlib import Path
 
 from chatwin import files, paths
 from chatwin.documents.limits import MAX_FILES, MAX_IMAGES, MAX_TEXT_BYTES
-from chatwin.documents.reader import IMAGE_SUFFIXES, Reader
+from chatwin.documents.reader import Reader
 from chatwin.errors import Cancelled, ChatwinError
 from chatwin.text import counted, printable
 
@@ -29,8 +29,8 @@ class _Source:
     @property
     def wants_images(self) -> bool:
         """A folder's icons are not meant, but what *.png matches is."""
-        is_glob_of_images = paths.is_glob(self.path) and self.path.suffix.lower() in IMAGE_SUFFIXES
-        return self.is_outright or is_glob_of_images
+        is_of_images = self.path.suffix.lower() in paths.IMAGE_SUFFIXES
+        return self.is_outright or (is_of_images and paths.is_glob(self.path))
 
 
 class Selection:

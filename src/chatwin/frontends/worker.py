@@ -86,7 +86,7 @@ class Worker:
         self._inbox.put(text)
 
     def interrupt(self) -> None:
-        self._is_cancelled = True
+        self._is_cancelled, self._wants = True, _nothing
         if not self._is_open:  # the model goes on loading, but nobody need wait for it
             self._outbox.put(Cancelled())
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import chatwin
@@ -99,12 +100,16 @@ def _write(session: "Session", typed: str) -> str:
     return f"{told} It was cut short, and /continue carries on." if excerpt.is_cut_short else told
 
 
-@registered("/file", "[PATH...]", "attach files, folders or globs; alone, detach them")
+@registered("/file", "[PATH...]", "attach files, images or folders; alone, detach them")
 def _file(session: "Session", typed: str) -> str:
     if not typed:
         session.detach()
         return "No file is attached now. /file PATH attaches one."
-    sizes = session.attach(*paths.from_typed(typed))
+    return attach(session, paths.from_typed(typed))
+
+
+def attach(session: "Session", named: list[Path]) -> str:
+    sizes = session.attach(*named)
     names = ", ".join(sizes) if len(sizes) <= _FILES_NAMED else counted(len(sizes), "file")
     told = f"Attached {names} ({counted(sum(sizes.values()), 'token')})."
     if any(isinstance(file, chatwin.Document) for file in session.attached):

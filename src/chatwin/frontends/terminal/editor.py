@@ -11,9 +11,11 @@ from prompt_toolkit.enums import EditingMode
 from prompt_toolkit.filters import emacs_mode, is_searching, vi_insert_mode
 from prompt_toolkit.history import InMemoryHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.keys import Keys
 from prompt_toolkit.output import create_output
 from prompt_toolkit.styles import Style
 
+from chatwin.frontends.terminal import dragged
 from chatwin.frontends.terminal.completion import CommandCompleter
 from chatwin.frontends.terminal.toolbar import Toolbar
 from chatwin.frontends.terminal.wrapping import WordWrap
@@ -106,6 +108,13 @@ class Editor:
             if self._in_block(text) and not is_closed:
                 self._buffer.insert_text("\n")
             elif text.strip():
+                self._buffer.validate_and_handle()
+
+        @keys.add(Keys.BracketedPaste, filter=~is_searching)
+        def paste(event: KeyPressEvent) -> None:
+            self._buffer.insert_text(re.sub("\r\n?", "\n", event.data))
+            # At once, so that a dragged image is read while the question is being typed.
+            if not self.is_rewriting and dragged.is_only_images(self._buffer.text):
                 self._buffer.validate_and_handle()
 
         @keys.add("c-j")

@@ -11,7 +11,7 @@ from chatwin.frontends import commands, notices, requests
 from chatwin.frontends.display import Display, can_draw
 from chatwin.frontends.events import Ended, Event, Offered, Pending, Returned
 from chatwin.frontends.signals import on_ctrl_c, on_termination
-from chatwin.frontends.terminal import editor, keyboard
+from chatwin.frontends.terminal import dragged, editor, keyboard
 from chatwin.frontends.terminal.toolbar import Toolbar
 from chatwin.frontends.worker import Worker
 
@@ -53,11 +53,15 @@ class Repl:
 
     def _answer(self, text: str) -> None:
         was_rewriting, self._editor.is_rewriting = self._editor.is_rewriting, False
+        if dragged.is_only_images(text):
+            text = f"/file {text.strip()}"
         is_command = commands.is_command(text)
         if is_command:
             self._worker.command(text)
         elif was_rewriting:
             self._worker.submit(partial(requests.edit, text=text))
+        elif images := dragged.images_in(text):
+            self._worker.submit(partial(dragged.send, text=text, images=images))
         else:
             self._worker.send(text)
         with self._display:
