@@ -74,7 +74,8 @@ def _saved(image: Image.Image) -> bytes:
     image.draft(None, (LONGEST_SIDE, LONGEST_SIDE))  # a JPEG can be decoded at a smaller size
     if image.mode.startswith("I"):  # 16 bits, which `convert` would clip to white
         image = image.point(lambda value: value / 257)
-    image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+    if image.mode != (mode := "RGBA" if image.has_transparency_data else "RGB"):
+        image = image.convert(mode)
     image.thumbnail((LONGEST_SIDE, LONGEST_SIDE), Image.Resampling.LANCZOS)
     image = ImageOps.exif_transpose(image)
     flat = Image.new("RGB", image.size, "white")

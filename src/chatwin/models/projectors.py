@@ -28,7 +28,7 @@ def obtain(model: LocalModel, progress: Progress) -> Path:
         return found
     raise UsageError(
         f"{model.name} cannot see images. {SEEING_MODEL} can. If this model has a projector, "
-        "put that file beside it, or name it with --mmproj."
+        "put that file beside it, or set the option mmproj."
     )
 
 
