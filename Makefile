@@ -35,7 +35,7 @@ run: $(READY)
 setup: $(READY)
 
 test: $(READY) $(SOURCE)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 test-large: $(READY)
 	$(BIN)/pytest tests/large $(ARGS)

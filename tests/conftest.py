@@ -12,6 +12,9 @@ from dev.harness import CHATWIN, ROOT, SMALL_MODEL, environment, models
 # A shell starts a background job with SIGINT ignored, which the programs under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# Tests run side by side, so a thread that spins while it waits would take another's core.
+os.environ["OMP_WAIT_POLICY"] = "passive"
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -54,6 +57,12 @@ def tiny_of(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny(tiny_of):
     return tiny_of("plain")
+
+
+@pytest.fixture(scope="session")
+def wordy(smol, tmp_path_factory):
+    """A tiny random model with the 135M's tokenizer, for tests that script its replies."""
+    return models.tiny_with_tokenizer_of(smol, tmp_path_factory.mktemp("wordy") / "wordy.gguf")
 
 
 @pytest.fixture

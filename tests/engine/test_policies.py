@@ -75,8 +75,9 @@ def test_sixty_turns_on_the_real_model(smol, policy):
             r"(<\|im_start\|>)?(user\n?)?",
             talk.held,
         )
-        if turn and policy == "slide":  # nothing kept is read again
-            assert reply_in(found).read_tokens <= count(message) + 13
+        # Nothing kept is prefilled again, except a cut-off last word that tokenizes another way.
+        if turn and policy == "slide":
+            assert reply_in(found).read_tokens <= count(message) + 12 + talk.options.max_tokens
     drops = of(events.Dropped, talk.events)
     assert talk.exit_status == (3 if policy == "exit" else None)
     assert {drop.policy for drop in drops} == {policy} - {"exit"}

@@ -23,11 +23,11 @@ def call(name="square", **arguments):
 
 
 @pytest.fixture
-def scripted(smol, monkeypatch):
+def scripted(wordy, monkeypatch):
     def start(*replies, tools=(square,), **options):
         template = template_folder() / "Qwen-Qwen2.5-7B-Instruct.jinja"
-        usual = {"ctx": 1024, "max_tokens": 200, "threads": None, "speculate": False}
-        talk = Talk(smol, template=template, tools=tools, **usual | options)
+        usual = {"ctx": 1024, "max_tokens": 200, "speculate": False}
+        talk = Talk(wordy, template=template, tools=tools, **usual | options)
         encode, end = talk.prompter.tokenizer.encode, talk.slot.engine.model.eos
         script = (token for reply in replies for token in [*encode(reply, after=-1), end])
         monkeypatch.setattr(Sampler, "sample", lambda *_: next(script))

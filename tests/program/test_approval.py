@@ -27,11 +27,11 @@ sys.exit(main())
 """
 
 
-def test_a_call_waits_for_no_or_always_and_keys_typed_ahead_do_not_answer(smol, tmp_path):
+def test_a_call_waits_for_no_or_always_and_keys_typed_ahead_do_not_answer(wordy, tmp_path):
     server = {"command": sys.executable, "args": ["-m", "mcp_server_time"]}
     (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": {"time": server}}))
     template = template_folder() / "Qwen-Qwen2.5-7B-Instruct.jinja"
-    arguments = ["-m", smol, "--template", template, "--mcp", "mcp.json", "--no-speculate"]
+    arguments = ["-m", wordy, "--template", template, "--mcp", "mcp.json", "--no-speculate"]
     with Terminal("-c", SCRIPTED, *arguments, env=os.environ, program=sys.executable) as terminal:
 
         def until(text, times):
