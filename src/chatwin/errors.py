@@ -8,6 +8,11 @@ WINDOW_FULL, INTERRUPTED = 3, 130  # the exit statuses of stops that are not err
 class ChatwinError(Exception):
     status = 1
 
+    @property
+    def message(self) -> str:
+        """Unlike `str(error)`, this keeps its advice open to `advice.worded`."""
+        return self.args[0] if self.args and isinstance(self.args[0], str) else str(self)
+
 
 class UsageError(ChatwinError):
     status = 2
@@ -23,7 +28,7 @@ class WindowFull(ChatwinError):
     status = WINDOW_FULL
 
     def __init__(self, ctx: int, advice: str) -> None:
-        super().__init__(f"The window of {ctx:,} tokens is full. {advice}")
+        super().__init__(f"The window of {ctx:,} tokens is full. " + advice)
         self.ctx, self.advice = ctx, advice
 
 

@@ -188,7 +188,7 @@ def test_pins_stay_until_let_go(tiny, policy):
     fill(talk)
     fill(talk)
     assert "I am Ada." in talk.held
-    with pytest.raises(ChatwinError, match=r"pins would take \d+ of the window's 400"):
+    with pytest.raises(ChatwinError, match=r"always sees would take \d+ of the window's 400"):
         talk.do("/pin " + "x" * 250)
     talk.do("/unpin 1")
     assert "I am Ada." not in talk.held
@@ -203,7 +203,7 @@ def test_sampling_advice_is_honoured_unless_overruled(tmp_path):
 
 def test_what_cannot_fit_in_memory_is_refused_with_the_sizes(smol, monkeypatch):
     monkeypatch.setattr(hardware, "usable_memory", lambda: 200_000_000)
-    with pytest.raises(ChatwinError, match=r"145 MB.*2\d\d MB, but only 200 MB.*smaller --ctx"):
+    with pytest.raises(ChatwinError, match=r"145 MB.*2\d\d MB, but only 200 MB.*ctx.\d+ would fit"):
         Talk(smol, ctx=8192)
 
 

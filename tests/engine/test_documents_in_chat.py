@@ -24,7 +24,7 @@ def reader(model, **options):
 
 def test_a_question_gets_passages_with_their_place_also_after_a_resume(tiny, report):
     talk = reader(tiny, save=True)
-    assert "searched" in of(events.Info, talk.do("/file report.txt"))[-1].text
+    assert "the parts it needs" in of(events.Info, talk.do("/file report.txt"))[-1].text
     (recalled,) = of(events.Recalled, talk.do(QUESTION))
     (source,) = (
         s for s, text in zip(recalled.sources, recalled.texts, strict=True) if FACT in text

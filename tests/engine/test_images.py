@@ -226,7 +226,7 @@ def test_a_model_that_cannot_see_says_so_and_loses_nothing(seeing, tiny, tmp_pat
 
     resumed = Talk(blind, resume=True)
     assert any("cannot see" in info.text for info in of(events.Info, resumed.events))
-    with pytest.raises(UsageError, match="is not a projector"):
+    with pytest.raises(UsageError, match="does not let a model see"):
         resumed.configure(mmproj=tiny)
     resumed.configure(mmproj=projector)
     resumed.prefill()
@@ -308,7 +308,7 @@ def test_a_text_chat_imports_neither_pillow_nor_mtmd(tiny, projector_of, tmp_pat
     without_mtmd = os.environ | {"MTMD_CPP_LIB": str(tmp_path)}
     command = [sys.executable, "-c", script, tiny, projector_of(QWEN)]
     done = subprocess.run(command, env=without_mtmd, capture_output=True, text=True)
-    assert "ChatwinError: This build of llama.cpp lacks mtmd" in done.stderr.splitlines()[-1]
+    assert "ChatwinError: This build of chatwin has no mtmd" in done.stderr.splitlines()[-1]
 
 
 def test_a_template_may_want_content_as_parts(tiny, tmp_path):

@@ -87,5 +87,5 @@ def test_only_mapped_experts_may_exceed_free_memory(tiny_of, monkeypatch, kind, 
 def test_heads_too_small_for_a_quantised_cache_are_a_clear_error(tmp_path, flash):
     heads = {"llama.attention.head_count": 4, "llama.attention.head_count_kv": 4}
     path = models.tiny(tmp_path / "m.gguf", extra=heads)
-    with pytest.raises(ChatwinError, match=r"heads of size 16.*--cache-type f16"):
+    with pytest.raises(ChatwinError, match=r"heads have size 16.*cache_type='f16'"):
         Talk(path, cache_type="q8_0", flash_attn=flash)

@@ -84,5 +84,5 @@ def test_a_model_larger_than_the_gpu_is_not_taken_for_a_damaged_one(tiny, monkey
         library._log(library._LOG_ERROR, error, None)
 
     monkeypatch.setattr(api, "llama_model_load_from_file", fail)
-    with pytest.raises(ChatwinError, match=r"CUDA0 buffer.*--gpu-layers"):
+    with pytest.raises(ChatwinError, match=r"CUDA0 buffer.*gpu_layers=16"):
         Model(tiny, gpu_layers=-1)

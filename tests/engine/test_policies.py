@@ -110,10 +110,10 @@ def test_reset_stops_a_reply_that_fills_the_window_and_goes_on(tiny):
 
 def test_a_message_too_large_is_refused_with_the_ctx_that_holds_it(tiny):
     talk = Talk(tiny)
-    with pytest.raises(ChatwinError, match=r"message is 600 tokens.* 256\. --ctx 768 would"):
+    with pytest.raises(ChatwinError, match=r"message is 600 tokens.* 256\. ctx=1280 would"):
         talk.do("x" * 600)
     assert not talk.chat.exchanges and not talk.chat.unanswered
-    talk.do("/set ctx 768")
+    talk.do("/set ctx 1280")
     assert talk.do("x" * 600) and talk.chat.exchanges[0].question.content == "x" * 600
 
 

@@ -87,7 +87,7 @@ def test_the_option_takes_addresses_alone():
 
 def test_a_build_without_rpc_says_how_to_get_it(tiny, monkeypatch):
     monkeypatch.setattr(library, "HAS_RPC", False)
-    with socket.socket() as unused, pytest.raises(ChatwinError, match="GGML_RPC=ON"):
+    with socket.socket() as unused, pytest.raises(ChatwinError, match="make install"):
         unused.bind(("127.0.0.1", 0))
         Talk(tiny, rpc=f"127.0.0.1:{unused.getsockname()[1]}")
 
@@ -202,7 +202,7 @@ def test_a_worker_that_goes_right_after_its_greeting_is_an_error(tiny):
 def test_what_cannot_work_is_refused(tiny, workers, both, monkeypatch):
     with pytest.raises(UsageError, match="same worker twice"):
         Talk(tiny, rpc=[workers[0].address] * 2)
-    with pytest.raises(UsageError, match="no layers for the workers"):
+    with pytest.raises(UsageError, match="workers get no part"):
         Talk(tiny, rpc=both, gpu_layers=0)
     monkeypatch.setattr(Workers, "free_memory", lambda _: 1000)
     with pytest.raises(ChatwinError, match="the workers have only"):

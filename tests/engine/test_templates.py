@@ -34,7 +34,7 @@ def prompter(tiny):
 def test_every_template_holds_a_chat_through_slides(tiny, path):
     options = {"system": ROLE, "template": str(path), "ctx": 8192, "max_tokens": 4}
     if path.stem in REFUSED:
-        with pytest.raises(ChatwinError, match=r"cannot hold this chat.*--template"):
+        with pytest.raises(ChatwinError, match=r"cannot hold this chat.*template=FILE"):
             Talk(tiny, **options)
         return
     talk = Talk(tiny, **options)
@@ -107,5 +107,5 @@ def test_a_template_that_fails_later_loses_nothing(tiny, tmp_path):
 
 def test_a_model_with_no_template_is_told_how_to_give_one(tmp_path):
     bare = models.tiny(tmp_path / "bare.gguf", extra={"tokenizer.chat_template": None})
-    with pytest.raises(ChatwinError, match="--template FILE"):
+    with pytest.raises(ChatwinError, match="template=FILE"):
         Talk(bare)

@@ -71,7 +71,7 @@ def test_fifty_steps_outgrow_the_window_and_each_prefills_only_what_is_new(scrip
 
 def test_the_steps_of_a_turn_have_a_limit_that_continue_lifts(scripted):
     talk = scripted(call(n=1), call(n=2), "Done.", max_steps=2)
-    with pytest.raises(NoAnswer, match="max-steps"):
+    with pytest.raises(NoAnswer, match="limit of tool calls"):
         talk.send("Go.")
     assert reply_in(talk.do("/continue")).text == "Done." and len(talk.last.steps) == 4
 

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from chatwin import Session, __version__
+from chatwin.llama import library
 from dev.harness import CHATWIN
 from dev.harness.json_client import JsonClient, only
 from tests.conftest import template_folder
@@ -35,6 +36,7 @@ def test_piped_text_is_one_message_and_never_a_command(small, tmp_path):
 def test_piped_text_that_cannot_fit_is_refused_unless_the_window_slides(small):
     done = run(*small, "--on-full", "reset", "Why?", stdin="word " * 200)
     assert (done.returncode, done.stdout) == (1, "") and "would hold it" in done.stderr
+    assert "--ctx" in done.stderr
 
 
 def test_a_one_shot_call_is_not_saved_unless_asked(small):
@@ -48,6 +50,7 @@ def test_lines_go_on_after_a_failure(small):
     )
     assert done.returncode == 1 and done.stdout.count("\n") == 2
     assert all(said in done.stderr for said in ("no command /nope", "Line 4", "999 tokens"))
+    assert "/set ctx" in done.stderr and "--ctx" not in done.stderr
 
 
 def test_each_drop_is_one_line_on_stderr(small):
@@ -173,7 +176,7 @@ def test_shell_completion_knows_the_choices_and_the_presets(home):
 
 def test_tune_shows_a_table_and_its_winners_are_used(tiny, home):
     done = run("tune", "-m", tiny, "--ctx", 400)
-    assert "flash-attn on" in done.stdout and "TIME FOR A TURN" in done.stdout
+    assert "flash-attn on" in done.stdout and "TIME FOR AN EXCHANGE" in done.stdout
     (remembered,) = (home / "cache" / "tuning").iterdir()
     remembered.write_text('{"threads": 3}')
     with JsonClient("-m", tiny) as client:
@@ -198,7 +201,7 @@ def test_an_empty_or_silent_pipe_is_told(small):
 
 def test_a_reply_with_no_answer_fails_with_its_reason(small):
     done = run(*small, "--template", template_folder() / "Qwen3.5-4B.jinja", "-p", "Hi")
-    assert done.returncode == 1 and "no answer: the reply reached max-tokens" in done.stderr
+    assert done.returncode == 1 and "no answer: the reply reached its length" in done.stderr
 
 
 def test_ctrl_c_ends_the_wait_for_a_fifo_and_every_event_repeats_the_id(small, tmp_path):
@@ -210,3 +213,9 @@ def test_ctrl_c_ends_the_wait_for_a_fifo_and_every_event_repeats_the_id(small, t
             found = list(client.events())
         assert only(found, "info")["text"] == "Interrupted." and {e["id"] for e in found} == {7}
         assert "id" not in only(client.ask(user="\ud800"), "error")
+
+
+@pytest.mark.skipif(library.HAS_GPU, reason="this build has a GPU")
+def test_asking_for_a_gpu_that_is_not_there_is_said_once(small):
+    done = run(*small, "--gpu-layers", "99", "--lines", stdin="/set temp 0\nOne\n")
+    assert done.returncode == 0 and done.stderr.count("runs on the CPU") == 1

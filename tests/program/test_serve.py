@@ -154,7 +154,7 @@ def test_the_queue_is_bounded_and_ctrl_c_ends_every_request(talker, home):
         with pytest.raises(openai.APIError, match="stopping"):
             list(endless)
         assert server.process.wait() == 130
-    assert "Caching up to 1 window" in server.log[1] and "Traceback" not in "".join(server.log)
+    assert "Keeping up to 1 chat ready" in server.log[1] and "Traceback" not in "".join(server.log)
 
 
 def test_web_pages_and_strangers_are_refused(server):

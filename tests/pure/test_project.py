@@ -12,7 +12,7 @@ from dev.scripts import reference
 SOURCE = ROOT / "src" / "chatwin"
 UTILITIES = [
     *["documents", "config", "options", "memo"],
-    *["files", "paths", "errors", "text", "sequences"],
+    *["files", "paths", "errors", "advice", "text", "sequences"],
 ]
 # Each part may import only those after it.
 LAYERS = [

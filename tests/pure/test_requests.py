@@ -30,7 +30,7 @@ def test_what_is_a_command(line, expected):
 
 @pytest.mark.parametrize(
     ("line", "said"),
-    [("/udno", "Did you mean /undo?"), ("/undo 2", "like this: /undo"), ("/resume", "/resume ID")],
+    [("/udno", "Did you mean /undo?"), ("/undo 2", "like this: /undo"), ("/unpin", "/unpin N")],
 )
 def test_a_mistyped_command_gets_help(line, said):
     with pytest.raises(ChatwinError) as error:

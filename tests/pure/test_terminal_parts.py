@@ -1,4 +1,4 @@
-"""Word wrap, the picker's list, tables and advice, without a terminal."""
+"""Word wrap, the picker's list and tables, without a terminal."""
 
 import io
 
@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from rich.cells import cell_len, chop_cells
 
 from chatwin import SavedChat
-from chatwin.frontends import notices
 from chatwin.frontends.drawing.screen import Screen
 from chatwin.frontends.terminal.picker import Choices
 from chatwin.frontends.terminal.wrapping import padding
@@ -55,9 +54,3 @@ def test_a_table_wraps_within_its_last_column_or_below_it(monkeypatch):
 
     assert table(34) == ["/name  some words that go on for a", "       while"]
     assert table(26) == ["/name", "    some words that go on", "    for a while"]
-
-
-def test_inside_a_chat_advice_names_the_command():
-    assert notices.in_chat("--ctx 768 would hold it") == "/set ctx 768 would hold it"
-    for kept in ("/export --force a", "not '--ctx'", "--ctx-x", "chatwin --resume a --ctx 9"):
-        assert notices.in_chat(kept) == kept

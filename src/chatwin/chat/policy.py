@@ -33,7 +33,9 @@ class Limits:
         if slide_by and slide_by.endswith("%"):
             least = math.ceil(ctx * float(slide_by[:-1]) / 100)
         elif slide_by and (least := int(slide_by)) > ctx:
-            raise UsageError(f"slide-by is {least:,}, more than the whole window of {ctx:,}.")
+            raise UsageError(
+                f"slide-by is {least:,}, more than the whole window of {ctx:,} tokens."
+            )
         return cls(least, headroom)
 
 

@@ -27,7 +27,9 @@ class Versions:
         A reply that makes way goes to the back of the line, so restoring again visits each in turn.
         """
         if not self._belongs_to(current):
-            raise ChatwinError("There is nothing to restore. It follows an undo, retry or edit.")
+            raise ChatwinError(
+                "There is nothing to restore, as no undo, retry or edit came before."
+            )
         version = self._earlier.pop()
         last = len(version.exchanges) - 1
         is_swap = not self._has_moved_on and last < len(current.exchanges)

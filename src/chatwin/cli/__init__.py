@@ -4,6 +4,7 @@ import io
 import os
 import sys
 
+from chatwin.advice import worded
 from chatwin.cli.parser import parse_arguments
 from chatwin.errors import INTERRUPTED, ChatwinError
 from chatwin.text import printable
@@ -13,7 +14,7 @@ def main() -> int:
     try:
         arguments = parse_arguments(sys.argv[1:])
     except ChatwinError as error:
-        return _fail(str(error), error.status)
+        return _fail(worded(error.message, "shell"), error.status)
     from chatwin.cli import chat, subcommands
     from chatwin.frontends import windows
     from chatwin.frontends.signals import on_termination
@@ -30,7 +31,7 @@ def main() -> int:
             status: int | None = run(arguments)
         sys.stdout.flush()
     except ChatwinError as error:
-        return _fail(str(error), error.status)
+        return _fail(worded(error.message, "shell"), error.status)
     except KeyboardInterrupt:
         return INTERRUPTED
     except OSError as error:

@@ -153,7 +153,7 @@ def _read(
         while not cancelled():
             if wait([loaded], _POLL_SECONDS).done:
                 if identify(file) != identity:
-                    raise ChatwinError(f"{file.path} has changed on disk. Open it with /model.")
+                    raise ChatwinError(f"{file.path} changed while it was loading. Try again.")
                 return loaded.result()
         raise Cancelled
     finally:

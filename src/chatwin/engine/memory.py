@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from chatwin import files, memo
+from chatwin.advice import Advice
 from chatwin.engine.tuning import hardware
 from chatwin.engine.tuning.settings import Settings
 from chatwin.errors import ChatwinError, UsageError
@@ -14,6 +15,7 @@ from chatwin.text import byte_size
 
 _CHEAP = 2**30  # bytes that are worth spending so that a sliding-window model can shift
 _QUANTISED_BLOCK = 32
+_LEAST_ADVISED = 512  # tokens; a smaller window leaves little room to talk
 
 
 class Footprint(NamedTuple):
@@ -49,8 +51,9 @@ def check(file: LocalModel, weights: int, header: Header, ctx: int, chosen: Sett
     odd = [size for size in header.head_sizes if size % _QUANTISED_BLOCK]
     if odd and chosen.cache_type != "f16":
         raise UsageError(
-            f"{file.name} has attention heads of size {odd[0]}, and a {chosen.cache_type} cache "
-            f"needs a multiple of {_QUANTISED_BLOCK}. Use --cache-type f16."
+            f"{file.name} cannot hold its window as {chosen.cache_type}: its attention heads have "
+            f"size {odd[0]}, which is no multiple of {_QUANTISED_BLOCK}. "
+            + Advice("Use {cache_type}.", cache_type="f16")
         )
     if chosen.rpc:
         _check_workers(file, weights + footprint(header, ctx, chosen).least, ctx, chosen)
@@ -59,12 +62,18 @@ def check(file: LocalModel, weights: int, header: Header, ctx: int, chosen: Sett
         weights = int(weights * header.active_share)
     window, usable = footprint(header, ctx, chosen).least, hardware.usable_memory()
     if weights + window > usable and not chosen.gpu_layers:
-        way_out = "--ctx" if weights < usable else "model or quantisation"
         raise ChatwinError(
             f"{file.name} takes {byte_size(file.size)} and a window of {ctx:,} tokens takes "
             f"{byte_size(window)}, but only {byte_size(usable)} of memory is free. "
-            f"Use a smaller {way_out}."
+            + _what_fits(header, ctx, chosen, usable - weights)
         )
+
+
+def _what_fits(header: Header, ctx: int, chosen: Settings, room: int) -> str:
+    while room > 0 and (ctx := ctx // 2) >= _LEAST_ADVISED:
+        if footprint(header, ctx, chosen).least <= room:
+            return Advice("{ctx} would fit.", ctx=ctx)
+    return "Close other programs, or use a smaller model: `chatwin models` suggests some."
 
 
 def _check_workers(file: LocalModel, needed: int, ctx: int, chosen: Settings) -> None:
@@ -74,5 +83,5 @@ def _check_workers(file: LocalModel, needed: int, ctx: int, chosen: Settings) ->
     if needed > usable and chosen.gpu_layers < 0:
         raise ChatwinError(
             f"{file.name} and a window of {ctx:,} tokens take {byte_size(needed)}, but the workers "
-            f"have only {byte_size(usable)}. Add one, or use a smaller --ctx or model."
+            f"have only {byte_size(usable)}. Add one, or use a smaller window or model."
         )

@@ -158,7 +158,7 @@ class Router:
         if moves:
             new = kernels.context(model, old.size)
             if old.positions() and not load(new, old.save()):
-                raise library.failure("llama.cpp failed to move its cache", "Try a smaller --ctx.")
+                raise old.failure()
             old.become(new)
         self._current = kernels
         return moves

@@ -73,7 +73,7 @@ class Shift:
                 self.corrections[number].apply(keys, old, positions < start)
         context.clear()
         if not context.load(saved):
-            raise failure("llama.cpp failed to slide the window", "Send the message again.")
+            raise failure("Making room in the window failed", "Send the message again.")
 
     def _old_keys(self, context: Context) -> dict[int, _Layer]:
         """Copies, so that the rest of this state is freed before the next is saved."""

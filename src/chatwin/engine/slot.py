@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from chatwin import files, memo
+from chatwin.advice import Advice
 from chatwin.engine import engine as engines
 from chatwin.engine import memory, shift
 from chatwin.engine.cache import Cache
@@ -168,7 +169,8 @@ def _template(options: Options, header: Header, file: LocalModel) -> str:
     source = str(header.values.get("tokenizer.chat_template", ""))
     if "{" not in source:  # absent, or only the name of a format
         raise ChatwinError(
-            f"{file.name} has no Jinja chat template. Save the one from its publisher's page "
-            "(chat_template.jinja) and give it with --template FILE."
+            f"{file.name} has no Jinja chat template, which lays a chat out for the model. Save "
+            "chat_template.jinja from its publisher's page, "
+            + Advice("and give it with {template}.", template="FILE")
         )
     return source

@@ -9,6 +9,7 @@ from itertools import takewhile
 from typing import TYPE_CHECKING, Protocol, Self, TextIO
 
 from chatwin import events
+from chatwin.advice import Place, worded
 from chatwin.frontends import notices
 from chatwin.frontends.events import Asked, Copied, Error, Event, Reopened, Table, Transcript
 from chatwin.frontends.signals import on_ctrl_c
@@ -48,7 +49,8 @@ def can_draw(stream: TextIO) -> bool:
 
 
 class Display:
-    def __init__(self, *, interactive: bool = False) -> None:
+    def __init__(self, place: Place, *, interactive: bool = False) -> None:
+        self._place = place
         self._status: events.Status | None = None
         self._interactive = interactive
         self._stream = sys.stdout if interactive and sys.stdout.isatty() else sys.stderr
@@ -115,7 +117,7 @@ class Display:
     def _tell(self, event: Event) -> None:
         match event:
             case Error():
-                self.screen.error(self._advised(event.message))
+                self.screen.error(event.message)
             case Table() if can_draw(self._stream):
                 self.screen.table(event.rows)
             case Transcript() if can_draw(self._stream):
@@ -135,20 +137,17 @@ class Display:
             case Reopened():
                 self.notice(notices.wording(event) or "")
                 self._replay(event)
-            case events.Reply() if self._interactive and (text := notices.wording(event)):
+            case events.Reply() if text := notices.wording(event):
                 can_go_on = event.stop in ("max_tokens", "max_steps", "repetition")
-                self.notice(self._advised(text) + (" /continue carries on." if can_go_on else ""))
+                hint = " /continue carries on." if can_go_on and self._place == "chat" else ""
+                self.notice(worded(text, self._place) + hint)
             case _ if text := notices.wording(event):
-                self.notice(text)
+                self.notice(worded(text, self._place))
 
     def _draw_until_ctrl_c(self, transcript: Transcript) -> None:
         stopped = threading.Event()
         with on_ctrl_c(stopped.set):
             self.screen.transcript(takewhile(lambda _: not stopped.is_set(), transcript.entries))
-
-    def _advised(self, text: str) -> str:
-        """Flags are the way out until the chat has opened, and /set from then on."""
-        return notices.in_chat(text) if self._interactive and self._status else text
 
     def _replay(self, reopened: Reopened) -> None:
         for exchange in reopened.exchanges[-_EXCHANGES_REPLAYED:]:

@@ -1,12 +1,12 @@
 """The wording of events that are one line to a person."""
 
 import json
-import re
 import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from chatwin import events, options
+from chatwin import events
+from chatwin.advice import Advice
 from chatwin.frontends.events import Event, Full, Interrupted, Reopened, Returned
 from chatwin.text import columns, counted, first_words, one_line
 
@@ -15,23 +15,22 @@ if TYPE_CHECKING:
 
 _MOST_TITLES = 2
 _STOPS = {
-    "max_tokens": "The reply reached its length limit, which --max-tokens changes.",
+    "max_tokens": Advice(
+        "The reply reached its length limit, which {max_tokens} changes.", max_tokens="N"
+    ),
     "interrupted": "Interrupted.",
-    "max_steps": "The model reached its limit of tool calls, which --max-steps changes.",
+    "max_steps": Advice(
+        "The model reached its limit of tool calls, which {max_steps} changes.", max_steps="N"
+    ),
     "repetition": "The reply was stopped, as it kept repeating itself.",
-    "full": "The reply filled the window and was stopped. --on-full slide lets it run on.",
+    "full": "The reply filled the window and was stopped. "
+    + Advice("{on_full} lets it run on.", on_full="slide"),
 }
 _WHEN_FULL = {
     "slide": "the oldest messages leave it",
     "reset": "all messages leave it",
     "exit": "the chat ends",
 }
-
-
-def in_chat(advice: str) -> str:
-    """`advice` with /set in place of each flag, unless it gives a whole command line."""
-    flag = rf"(?<!\S)--(?=({'|'.join(options.SPECS)})(?![\w-]))"
-    return advice if "chatwin --" in advice else re.sub(flag, "/set ", advice)
 
 
 def wording(event: Event) -> str | None:
@@ -80,9 +79,11 @@ def _recalled(event: events.Recalled) -> str:
             place = f"lines {lines}" if lines else f"page {source['page']}"
             places.setdefault(source["file"], []).append(place)
     files = "; ".join(f"{name}, {', '.join(dict.fromkeys(p))}" for name, p in places.items())
-    found = f"The model was shown only {files}. /whole reads it all." if files else ""
     reminded = f"Reminded the model of {', '.join(quoted)}." if quoted else ""
-    return f"{reminded} {found}".strip()
+    if not files:
+        return reminded
+    whole = Advice("{whole} reads it all.", in_chat="/whole reads it all.", whole=True)
+    return f"{reminded} The model was shown only {files}. ".lstrip() + whole
 
 
 def banner(ready: events.Status) -> str:
@@ -114,7 +115,7 @@ def when(chat: "SavedChat") -> str:
 
 def chat_rows(chats: "Sequence[SavedChat]") -> list[tuple[str, ...]]:
     rows = [(chat.id, when(chat), str(chat.length), one_line(chat.title)) for chat in chats]
-    return [("ID", "UPDATED", "TURNS", "TITLE"), *rows]
+    return [("ID", "UPDATED", "EXCHANGES", "TITLE"), *rows]
 
 
 def listing(chats: "Sequence[SavedChat]") -> str:

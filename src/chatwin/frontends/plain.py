@@ -17,7 +17,7 @@ _PATIENCE = 2.0  # seconds of silence on stdin before the user is told what chat
 
 
 def one_shot(worker: Worker, prompt: str | None, *, has_files: bool) -> int:
-    display = Display()
+    display = Display("shell")
     worker.start()  # the model loads while a pipe is still filling
     piped, notice = _piped_input(display)
     if not (piped or (prompt or "").strip() or has_files):
@@ -43,7 +43,7 @@ def lines(worker: Worker) -> int:
         if (text := decoded.text.removesuffix("\n")).strip():
             (worker.command if commands.is_command(text) else worker.send)(text)
 
-    with Display() as display:
+    with Display("chat") as display:
         outcome = follow_lines(worker, submit, display.show, stops_on_ctrl_c=True)
     return _final_status(outcome) or int(outcome.failed)
 

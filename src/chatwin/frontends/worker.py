@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import chatwin
 from chatwin import Cancelled, ChatwinError, WindowFull, events
+from chatwin.advice import Place, worded
 from chatwin.frontends import commands, requests
 from chatwin.frontends.events import Answer, Asked, Ended, Error, Event, Full, Interrupted, Pending
 from chatwin.frontends.frames import Frames
@@ -56,7 +57,8 @@ class Worker:
         self._keywords, self._files, self._prefills = keywords, files, prefills
         self._inbox: SimpleQueue[_Item] = SimpleQueue()
         self._outbox: SimpleQueue[Event | BaseException] = SimpleQueue()
-        self._emit = Frames(self._post).add
+        self._frames = Frames(self._post)
+        self._place: Place = "shell" if keywords.get("one_shot") else "chat"
         self._is_open = self._is_cancelled = self._is_closing = False
         self._wants: Callable[[str], bool] = _anything  # of the text that is being prefilled
         self._unfinished = 1
@@ -140,6 +142,11 @@ class Worker:
         self._outbox.put(event)
         self.on_event()
 
+    def _emit(self, event: Event) -> None:
+        if type(event) is events.Info:
+            event = events.Info(worded(event.text, self._place))
+        self._frames.add(event)
+
     def _should_stop(self) -> bool:
         return self._is_closing or (self._is_cancelled and self._is_open)
 
@@ -167,7 +174,7 @@ class Worker:
         except Cancelled as cancelled:
             self._emit(Ended(cancelled.status))
         except ChatwinError as error:
-            self._emit(Error(str(error)))
+            self._emit(Error(worded(error.message, "shell")))  # there is no chat to /set in
             self._emit(Ended(error.status))
         except BaseException as bug:
             self._post(bug)
@@ -205,12 +212,12 @@ class Worker:
             for event in request(session) or ():
                 self._emit(event)
         except WindowFull as full:
-            self._emit(Full(full.ctx, full.advice))
+            self._emit(Full(full.ctx, worded(full.advice, "shell")))
             self._emit(event := Ended(full.status))
         except Cancelled:
             self._emit(Interrupted())
         except ChatwinError as error:
-            self._emit(Error(str(error)))
+            self._emit(Error(worded(error.message, self._place)))
         return not isinstance(event, Ended)
 
     def _steps(self, session: "Session", typed: str) -> Iterator[float]:

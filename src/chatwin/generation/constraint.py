@@ -10,6 +10,7 @@ import numpy as np
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
 from numpy.typing import NDArray
 
+from chatwin.advice import ASK_AGAIN
 from chatwin.errors import ChatwinError
 from chatwin.generation.grammar import compile_schema
 from chatwin.llama import vocabulary
@@ -35,7 +36,7 @@ class Constraint:
         )
         self.allowed()  # some schemas, such as {"$ref": "#"}, fail only here
         if not self._matcher.consume_tokens(self._tokenizer.tokenize_str(answer.lstrip())):
-            raise ChatwinError("The answer so far does not fit the schema. /retry asks again.")
+            raise ChatwinError("The answer so far does not fit the schema. " + ASK_AGAIN)
 
     @property
     def is_complete(self) -> bool:
@@ -90,7 +91,9 @@ class _Vocabulary:
         }
         self.ends = sorted(filter(model.ends_turn, {*self._markers, model.eos}))
         if not self.ends:
-            raise ChatwinError("This model cannot follow a schema: no token ends its reply.")
+            raise ChatwinError(
+                "This model cannot follow a schema: it cannot end a reply. Use another one."
+            )
         self.eos_token_id = self.ends[0]
         self.tokens = vocabulary.pieces(model)
         for token in {*self._markers, *self.ends}:

@@ -10,6 +10,7 @@ A small model overlooks things, so the lines that plainly bear on the request ar
 import re
 from collections.abc import Generator, Iterator, Sequence
 
+from chatwin.advice import Advice
 from chatwin.chat.chat import Chat
 from chatwin.chat.messages import Exchange, File
 from chatwin.engine import slot as slots
@@ -93,7 +94,7 @@ class _Reader:
         if self.limit < _LEAST_PART:
             raise ChatwinError(
                 f"A window of {slot.ctx:,} tokens has no room for a part of the text beside this "
-                "message. Shorten the message, or use a larger ctx."
+                "message. " + Advice("Shorten the message, or use {ctx}.", ctx=2 * slot.ctx)
             )
 
     def cut(self, file: File, every_line: bool, notices: list[Info]) -> Iterator[Part]:
@@ -102,8 +103,11 @@ class _Reader:
             total = max(lines)
             notices.append(
                 Info(
-                    f"{file.name}: reading {len(lines):,} of {total:,} lines. The others repeat "
-                    "these but for their numbers. --whole or /whole reads every line."
+                    f"{file.name}: reading {len(lines):,} of {total:,} lines. The others "
+                    "differ from these only in their numbers. "
+                    + Advice(
+                        "{whole} reads every line.", in_chat="/whole reads every line.", whole=True
+                    )
                 )
             )
             file = File(file.name, "\n".join(lines.values()))

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chatwin.errors import Cancelled, never
+from chatwin.advice import Advice
+from chatwin.errors import Cancelled, ChatwinError, never
 from chatwin.llama.library import (
     api,
     backends,
@@ -93,7 +94,7 @@ class Context:
         if not self.handle:
             raise failure(
                 f"Cannot make a window of {self.size:,} tokens",
-                "Try a smaller --ctx.",
+                self._smaller(),
                 if_out_of_memory=model.placement.too_small if model.gpu_layers else "",
             )
         self._owned = Owned(self.handle, partial(model.placement.free, _free), needs=model)
@@ -120,7 +121,7 @@ class Context:
         wider._params.n_batch = wider._params.n_ubatch = batch
         wider._open()
         if self.positions() and not wider.load(self.save()):
-            raise failure("llama.cpp failed to move its cache", "Try a smaller --ctx.")
+            raise self.failure()
         self.become(wider)
 
     def call(self, function: Callable[..., Any], *arguments: object) -> Any:
@@ -155,7 +156,7 @@ class Context:
         if status == _ABORTED:
             forget_errors()
         if status not in (0, _ABORTED):
-            raise failure(f"llama.cpp failed to decode (code {status})", "Try a smaller --ctx.")
+            raise self.failure(status)
         return bool(status == 0)
 
     @guarded
@@ -187,7 +188,17 @@ class Context:
         state = self.save()
         self.clear()
         if not self.load(state):
-            raise failure("llama.cpp failed to pack its cache", "Try a smaller --ctx.")
+            raise self.failure()
+
+    def failure(self, status: int = 0) -> ChatwinError:
+        """For a decode that returned `status`, or a cache that would not load."""
+        code = f" (code {status})" if status else ""
+        return failure(f"The model failed to read the chat{code}", self._smaller())
+
+    def _smaller(self) -> str:
+        if self.size < 1024:  # half of that would leave little room to talk
+            return "Try again."
+        return Advice("If memory is short, try {ctx}.", ctx=self.size // 2)
 
     def save(self, *, partial: bool = False) -> State:
         """The sequence's state; if `partial`, only what `remove` cannot rewind."""

@@ -16,7 +16,7 @@ def flush(context: Context) -> None:
     watched = weakref.proxy(context)  # it keeps its callback, and a cycle would delay freeing it
     finished = context.decode([0], abort=lambda: watched.positions().stop > end)
     if finished and not context.remove(end):  # a GPU does not poll the abort callback
-        raise failure("llama.cpp failed to slide the window", "Send the message again.")
+        raise failure("Making room in the window failed", "Send the message again.")
 
 
 def decode_alone(context: Context, token: int, position: int) -> None:
@@ -27,4 +27,4 @@ def decode_alone(context: Context, token: int, position: int) -> None:
     batch.pos = positions
     api.llama_set_abort_callback(context.handle, api.ggml_abort_callback(), None)  # a flush's
     if status := context.call(api.llama_decode, batch):
-        raise failure(f"llama.cpp failed to decode (code {status})", "Try a smaller --ctx.")
+        raise context.failure(status)

@@ -21,6 +21,7 @@ os.environ.setdefault("GGML_NO_BACKTRACE", "1")
 import llama_cpp
 from llama_cpp._ctypes_extensions import load_shared_library
 
+from chatwin.advice import Advice
 from chatwin.errors import ChatwinError
 from chatwin.llama import lifetime
 from chatwin.text import printable
@@ -133,7 +134,15 @@ def failure(what: str, advice: str, *, if_out_of_memory: str = "") -> ChatwinErr
     if if_out_of_memory and any("allocate" in error for error in _errors):
         advice = if_out_of_memory
     forget_errors()
-    return ChatwinError(f"{what}: {reason.split(': ', 1)[-1] or 'no reason given'}. {advice}")
+    return ChatwinError(f"{what}: {reason.split(': ', 1)[-1] or 'no reason given'}. " + advice)
+
+
+def how_to_build(needs: str = "a C++ compiler", arguments: str = "") -> str:
+    """The way to a feature that this build lacks, as a prebuilt wheel may."""
+    command = f"make install {arguments}".rstrip()
+    return (
+        f"To get it, install {needs}, and run `{command}` in a clone of chatwin, without PREBUILT."
+    )
 
 
 @contextmanager
@@ -145,8 +154,9 @@ def backends(*, blas: bool) -> Iterator[list[str]]:
     global _transcript
     if blas and not HAS_BLAS:
         raise ChatwinError(
-            "This build of llama.cpp has no OpenBLAS. Use --blas auto, or install OpenBLAS "
-            "and pkg-config and run make again."
+            "This build of chatwin has no OpenBLAS. "
+            f"{how_to_build('a C++ compiler, OpenBLAS and pkg-config')} "
+            + Advice("{blas} does without.", blas="auto")
         )
     with _backends_lock:
         if blas != bool(backend_named(b"BLAS")):

@@ -3,15 +3,18 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from chatwin.advice import Advice
+
 Result = TypeVar("Result")
 
 
 class Placement:
     addresses: tuple[str, ...] = ()
     devices: int | None = None  # a null-terminated array; None leaves the choice to llama.cpp
-    too_small = (
-        "It does not fit the GPU. Leave some layers on the CPU, as with --gpu-layers 16, or use a "
-        "smaller --ctx or model."
+    too_small: str = Advice(
+        "It does not fit the GPU. Leave some layers on the CPU, as with {gpu_layers}, or use a "
+        "smaller window or model.",
+        gpu_layers=16,
     )
 
     @property

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from chatwin.advice import Advice
 from chatwin.errors import Cancelled, ChatwinError, never
 from chatwin.llama import library
 from chatwin.llama.context import Context
@@ -22,13 +23,13 @@ try:
     mtmd = library.Api(import_module("llama_cpp.mtmd_cpp"))
 except (OSError, RuntimeError) as error:
     raise ChatwinError(
-        "This build of llama.cpp lacks mtmd, its library for images. Run `make install` again, or "
-        "reinstall llama-cpp-python without LLAVA_BUILD=OFF."
+        f"This build of chatwin has no mtmd, which images need. {library.how_to_build()}"
     ) from error
 mtmd.mtmd_helper_log_set(library.log_callback, None)
 
 Embeddings = NDArray[np.float32]
 
+_NAME_ANOTHER = Advice("Name this model's own with {mmproj}.", mmproj="FILE")
 _NODES_A_STEP = 16  # of the encoder's graph, between chances to abort
 
 
@@ -59,7 +60,7 @@ class Projector:
             mtmd.mtmd_init_from_file, os.fsencode(path), model.handle, params
         )
         if not self._handle:
-            raise failure(f"Cannot load the projector {path}", "Name the model's with --mmproj.")
+            raise failure(f"Cannot load {path}, which lets the model see images", _NAME_ANOTHER)
         self._owned = Owned(self._handle, mtmd.mtmd_free, needs=model)
         self.width: int = api.llama_model_n_embd_inp(model.handle)
 
@@ -91,7 +92,7 @@ class Projector:
             if self._steps.has_stopped:
                 raise Cancelled
             if status:
-                raise failure("llama.cpp failed to encode the image", "Try a smaller one.")
+                raise failure("The model failed to read the image", "Try a smaller one.")
             output = mtmd.mtmd_get_output_embd(self._handle)
             return np.ctypeslib.as_array(output, (tile.cells * self.width,)).copy()
 
@@ -135,5 +136,5 @@ def _piece(chunk: int, owner: Owned) -> list[int] | Tile:
     tokens = mtmd.mtmd_input_chunk_get_tokens_text(chunk, ctypes.byref(length))
     # mtmd gives -1 for a token that it wants and the vocabulary lacks.
     if min(found := list(tokens[: length.value])) < 0:
-        raise ChatwinError("The projector was made for another model. Name one with --mmproj.")
+        raise ChatwinError("The mmproj file was made for another model. " + _NAME_ANOTHER)
     return found

@@ -27,7 +27,9 @@ _STRIP = 16
 
 class LayoutError(ChatwinError):
     def __init__(self) -> None:
-        super().__init__("llama.cpp saved its cache in a form that chatwin does not know.")
+        super().__init__(
+            "chatwin does not know this llama.cpp's way of saving a window. Install chatwin again."
+        )
 
 
 @dataclass(frozen=True)

@@ -134,7 +134,7 @@ def _choose(remote: _Remote, quant: str | None) -> str:
     if offered := sorted({names.quant_of(f) for f in remote.files if names.opens_a_model(f)}):
         raise ChatwinError(f"{remote.id} has no {quant}. Choose from {', '.join(offered)}.")
     raise ChatwinError(
-        f"{remote.id} has only projector, draft or imatrix files, and no model to chat with. "
+        f"{remote.id} has only helper files (mmproj, draft or imatrix), and no model to chat with. "
         "To fetch one of them anyway, give its URL."
     )
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path, PurePath
 
 from chatwin import paths
+from chatwin.advice import Advice
 from chatwin.errors import UsageError
 from chatwin.llama.header import Header
 from chatwin.models import names
@@ -27,15 +28,20 @@ def obtain(model: LocalModel, progress: Progress) -> Path:
     if found := _local(model) or _from_repository(model, progress):
         return found
     raise UsageError(
-        f"{model.name} cannot see images. {SEEING_MODEL} can. If this model has a projector, "
-        "put that file beside it, or set the option mmproj."
+        f"{model.name} cannot see images. {SEEING_MODEL} can. "
+        + Advice(
+            "If this model comes with an mmproj file, put that beside it or use {mmproj}.",
+            mmproj="FILE",
+        )
     )
 
 
 def checked_kind(path: Path) -> str:
     values = Header.read(path).values
     if not values.get("clip.has_vision_encoder"):
-        raise UsageError(f"{path} is not a projector for images. Their names have mmproj in them.")
+        raise UsageError(
+            f"{path} does not let a model see images. A file that does has mmproj in its name."
+        )
     return str(values.get("clip.projector_type"))
 
 

@@ -10,14 +10,15 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from chatwin.advice import Advice
 from chatwin.errors import ChatwinError
 
 
 class TemplateError(ChatwinError):
     def __init__(self, reason: str) -> None:
         super().__init__(
-            f"The chat template cannot hold this chat: {reason.rstrip('.')}. "
-            "Give another with --template FILE."
+            f"The model's chat template cannot hold this chat: {reason.rstrip('.')}. "
+            + Advice("Give another with {template}.", template="FILE")
         )
 
 

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 
+from chatwin.advice import Advice
 from chatwin.chat.chat import Chat
 from chatwin.chat.messages import Exchange, Note
 from chatwin.errors import ChatwinError, WindowFull
@@ -139,7 +140,7 @@ def _admit(window: WindowManager, chat: Chat, asked: Exchange) -> None:
     except TemplateError:
         raise
     except ChatwinError as error:
-        raise WindowFull(window.ctx, str(error)) from error
+        raise WindowFull(window.ctx, error.message) from error
 
 
 def _overflow(window: WindowManager, exchanges: Sequence[Exchange]) -> int:
@@ -160,7 +161,7 @@ def _overflow(window: WindowManager, exchanges: Sequence[Exchange]) -> int:
 def _afresh(old: WindowManager, chat: Chat) -> WindowManager:
     start = _overflow(old, chat.exchanges)
     if start and old.policy.ends_chat:
-        raise WindowFull(old.ctx, "Send fewer messages, or use --on-full slide.")
+        raise WindowFull(old.ctx, Advice("Send fewer messages, or use {on_full}.", on_full="slide"))
     if start and not old.policy.slides:
         start = len(chat.exchanges)
     window = WindowManager(chat.starting_at(start), old.slot, old.notify, old.control.cancelled)

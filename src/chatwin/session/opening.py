@@ -9,6 +9,7 @@ from typing import Any
 
 from chatwin.chat.chat import Chat
 from chatwin.engine import slot as slots
+from chatwin.engine.tuning import settings
 from chatwin.errors import Cancelled, ChatwinError, UsageError
 from chatwin.events import Info, Notify
 from chatwin.models import catalog, names
@@ -65,10 +66,16 @@ class Opener:
         check_tools(slot, chat)
         admission.check_system(slot, chat)
         window = WindowManager(chat, slot, self.notify, self.cancelled)
+        if slot.settings.gpu_layers == 0 and chat.options.gpu_layers:
+            self._say_no_gpu(chat, old)
         if any(exchange.images for exchange in chat.everything):
             self._show_images(window, old)
         window.size(chat)  # this template may refuse what another has held
         return window
+
+    def _say_no_gpu(self, chat: Chat, old: WindowManager | None) -> None:
+        if not old or old.chat.options.gpu_layers != chat.options.gpu_layers:
+            self.notify(Info(settings.NO_GPU))
 
     def _show_images(self, window: WindowManager, old: WindowManager | None) -> None:
         """A model that cannot see goes on with the chat, unless its projector is the change."""
@@ -83,7 +90,7 @@ class Opener:
             if window.chat.options.mmproj and is_same_chat:
                 raise
             kept = "This chat's images are kept, but the model gets only their names."
-            self.notify(Info(f"{kept} {error}"))
+            self.notify(Info(f"{kept} " + error.message))
 
     def _changed(self, chat: Chat, changes: Mapping[str, Any], loaded: LocalModel | None) -> Chat:
         if "model" not in changes:

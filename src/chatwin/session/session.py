@@ -352,7 +352,9 @@ class Session:
         window = self._idle
         if number not in self.pins:
             pins = ", ".join(map(str, self.pins))
-            raise ChatwinError(f"Only these are pinned: {pins}." if pins else "Nothing is pinned.")
+            raise ChatwinError(
+                f"Only these exchanges are pinned: {pins}." if pins else "Nothing is pinned."
+            )
         unpinned = window.chat.pinning(number - 1, False)
         window.evict(unpinned)  # an old pin leaves as soon as it is let go
         self._keeper.change_to(window, unpinned)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from chatwin import events
+from chatwin.advice import Advice
 from chatwin.chat.messages import Document, Exchange, Message, ToolCall, ToolResult
 from chatwin.session import sources
 from chatwin.tools import config
@@ -52,7 +53,8 @@ class Runner:
         # The caller's own functions need no permission. A server's tools do.
         if self.toolbox.tools[call.name].server and call.name not in window.chat.options.allow:
             if not self.approve:
-                window.notify(events.Info(f"{call.name} was not run. --allow {call.name} lets it."))
+                advice = Advice("{allow} lets it run.", allow=call.name)
+                window.notify(events.Info(f"{call.name} was not run. " + advice))
             if not (self.approve and self.approve(call.name, json.loads(call.text))):
                 return _REFUSED
         return self.toolbox.run(call)

@@ -7,6 +7,7 @@ import time
 from dataclasses import dataclass, field, replace
 
 from chatwin import events
+from chatwin.advice import ASK_AGAIN, Advice
 from chatwin.chat.chat import Chat
 from chatwin.chat.messages import Exchange, Message, Passage, ToolCall, ToolResult
 from chatwin.chat.versions import Versions
@@ -22,11 +23,14 @@ from chatwin.window.manager import WindowManager
 _SAVE_EVERY = 2.0  # seconds
 _NOT_RUN = "The turn was stopped, and this call has no result."
 _WHY_NO_ANSWER = {
-    "end": "the model ended its reply without one. /retry asks again.",
-    "max_tokens": "the reply reached max-tokens first. Raise --max-tokens, or use --think off.",
-    "max_steps": "the model was still calling tools at max-steps. /continue lets it go on.",
-    "repetition": "the reply began to repeat itself first. /retry asks again.",
-    "full": "the reply filled the window first. Use a larger --ctx, or --on-full slide.",
+    "end": "the model ended its reply without one. " + ASK_AGAIN,
+    "max_tokens": "the reply reached its length limit first. "
+    + Advice("Raise that with {max_tokens}, or use {think}.", max_tokens="N", think="off"),
+    "max_steps": "the model reached its limit of tool calls first. "
+    + Advice("Raise that with {max_steps}.", in_chat="/continue lets it go on.", max_steps="N"),
+    "repetition": "the reply began to repeat itself first. " + ASK_AGAIN,
+    "full": "the reply filled the window first. "
+    + Advice("{on_full} lets it run on.", on_full="slide"),
 }
 
 
@@ -182,13 +186,13 @@ class Turn:
         if reply.stop == "interrupted" or reply.calls:
             return
         if not reply.text.strip():
-            raise NoAnswer(f"There is no answer: {_WHY_NO_ANSWER[reply.stop]}")
+            raise NoAnswer("There is no answer: " + _WHY_NO_ANSWER[reply.stop])
         if self.options.schema and reply.stop != "end":
-            raise NoAnswer(f"The JSON is not complete: {_WHY_NO_ANSWER[reply.stop]}")
+            raise NoAnswer("The JSON is not complete: " + _WHY_NO_ANSWER[reply.stop])
 
 
 def window_full(window: WindowManager, journal: Journal) -> WindowFull:
-    advice = "Run again with --on-full slide, or with a larger --ctx."
+    advice: str = Advice("With {on_full}, the oldest messages would make room.", on_full="slide")
     if journal.holds(window.chat):
         advice = f"To go on: chatwin --resume {window.chat.id} --on-full slide"
     return WindowFull(window.ctx, advice)

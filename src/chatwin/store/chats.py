@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from operator import is_not
 from typing import Any
 
+from chatwin.advice import Advice
 from chatwin.chat.chat import Chat
 from chatwin.chat.messages import Exchange
 from chatwin.errors import ChatwinError
@@ -166,7 +167,7 @@ class Chats:
         snapshots.delete(chat_id)
         if not self._database.empty_log():
             raise ChatwinError(
-                f"Deleted {chat_id}, but its text stays in the write-ahead log until the other "
+                f"Deleted {chat_id}, but its text stays on disk until the other "
                 f"program that is reading {database.location()} closes it."
             )
 
@@ -187,8 +188,10 @@ def _find(db: sqlite3.Connection, id_start: str | None) -> str:
     query = "SELECT id FROM chats WHERE instr(id, ?) = 1 ORDER BY updated DESC LIMIT 2"
     ids = db.execute(query, [printable(id_start or "")]).fetchall()
     if not ids or (id_start is not None and not id_start.isalnum()):
-        named = "no saved chat" if id_start is None else f"no chat {first_words(id_start)!r}"
-        raise ChatwinError(f"There is {named}. `chatwin chats` lists them.")
+        if id_start is None:
+            raise ChatwinError("There is no saved chat yet.")
+        listing = Advice("`chatwin chats` lists them.", in_chat="/chats lists them.")
+        raise ChatwinError(f"There is no chat {first_words(id_start)!r}. " + listing)
     if id_start and len(ids) > 1:
         raise ChatwinError(f"Several chats start with {id_start}. Give more of the id.")
     return str(ids[0][0])

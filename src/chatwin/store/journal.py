@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from operator import attrgetter
 
+from chatwin.advice import Advice
 from chatwin.chat.chat import Chat, new_id
 from chatwin.chat.messages import Exchange, Message, Passage
 from chatwin.events import Info, Notify
@@ -61,7 +62,9 @@ class Journal:
         self._chats.close()
         if lost := ", ".join(self._unsaved):
             self._unsaved.clear()
-            raise StoreError(f"The latest of chat {lost} could not be saved. {self._failure}")
+            raise StoreError(
+                f"The latest changes to chat {lost} could not be saved. {self._failure}"
+            )
 
     def _write(self, chat: Chat) -> Chat:
         if chat.options.save:
@@ -83,7 +86,8 @@ class Journal:
             return self._write(self._after_conflict(chat, source, conflict.was_deleted))
         except StoreError as error:
             if not self._failure:
-                self._tell(f"This chat is not being saved, but /export still works. {error}")
+                advice = Advice(in_chat="/export FILE still writes the chat to a file.")
+                self._tell(f"This chat is not being saved. {error} " + advice)
             self._unsaved[chat.id], self._failure = stored, error.with_traceback(None)
         return chat
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from chatwin import files
+from chatwin.advice import Advice
 from chatwin.chat import policy
 from chatwin.chat.chat import Chat
 from chatwin.chat.messages import Document, Exchange, File, Image, Message
@@ -48,8 +49,9 @@ def check_pins(slot: Slot, chat: Chat) -> None:
     kept = slot.prompter.size(policy.reset(chat).window)
     if kept + max(TALK_ROOM, slot.ctx // 8) > slot.ctx:
         raise ChatwinError(
-            f"The system prompt and the pins would take {kept:,} of the window's {slot.ctx:,} "
-            "tokens and leave no room to talk. /unpin another, or /set ctx higher."
+            f"With this pin, what the model always sees would take {kept:,} of the window's "
+            f"{slot.ctx:,} tokens and leave no room to talk. "
+            + _way_out(slot, kept * 8 // 7 + TALK_ROOM)
         )
 
 
@@ -101,14 +103,20 @@ def _refuse_far_too_long(slot: Slot, what: str, text: str) -> None:
 
 
 def _too_large(slot: Slot, what: str, size: str, needed: int) -> ChatwinError:
+    return ChatwinError(
+        f"The {what} is {size} tokens, which leaves no room to talk in a window of {slot.ctx:,}. "
+        + _way_out(slot, needed)
+    )
+
+
+def _way_out(slot: Slot, needed: int) -> str:
     roomy = -(-(needed + max(512, needed // 2)) // 256) * 256
     trained = slot.engine.header.trained_length or roomy
-    way_out = f"--ctx {roomy} would hold it, with room to go on talking"
     if needed > trained:
-        way_out = f"It would take {needed:,}, and this model stops at {trained:,}"
-    elif roomy > trained:
-        way_out = f"--ctx {trained} would hold it"
-    return ChatwinError(
-        f"The {what} is {size} tokens, which leaves no room to talk in a window of "
-        f"{slot.ctx:,}. {way_out}."
-    )
+        return (
+            f"It would take {needed:,}, and this model stops at {trained:,}. "
+            "Shorten it, or use a model with a larger window."
+        )
+    if roomy > trained:
+        return Advice("{ctx} would hold it, and is this model's largest window.", ctx=trained)
+    return Advice("{ctx} would hold it, with room to go on talking.", ctx=roomy)

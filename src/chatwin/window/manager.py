@@ -124,7 +124,9 @@ class WindowManager:
         """Slide, whatever the policy, until a chat from another window or model fits this one."""
         while self.size(policy.reset(self.chat)) + TALK_ROOM > self.ctx:
             oldest = min(self.chat.pins)
-            self.notify(Info(f"Unpinned exchange {oldest + 1}, which no longer fits."))
+            self.notify(
+                Info(f"Unpinned exchange {oldest + 1}, which no longer fits in the window.")
+            )
             self.update(self.chat.pinning(oldest, False))
         if (over := self._cells(self.chat) - self.ctx) > 0:
             self.evict(policy.slide(self.chat, self.size, over + self.policy.limits.headroom))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from chatwin import memo
+from chatwin.advice import Advice
 from chatwin.engine.tuning import hardware
 from chatwin.errors import UsageError
 from chatwin.llama import library
@@ -11,6 +12,12 @@ from chatwin.llama.context import Context
 from chatwin.llama.header import Header
 from chatwin.llama.model import Model
 from chatwin.options import DEFAULT_CTX, Options
+
+NO_GPU = (
+    "The model runs on the CPU: either there is no GPU, or this build has no support for it. "
+    + library.how_to_build("a C++ compiler and the GPU's toolkit", "CMAKE_DEFINES=GGML_CUDA=ON")
+    + " docs/install.md there covers other GPUs, and prebuilt wheels for them."
+)
 
 _SWITCHES = {"on": True, "off": False}
 _CPU_BATCH, _LARGE_BATCH = 128, 512
@@ -55,8 +62,8 @@ def window_size(asked: int | None, header: Header, name: str) -> int:
     trained = header.trained_length
     if asked and trained and asked > trained:
         raise UsageError(
-            f"ctx is {asked:,}, but {name} was trained on {trained:,} tokens and writes "
-            f"nonsense beyond them. Use --ctx {trained} or less."
+            f"A window of {asked:,} tokens is too large: {name} was trained on {trained:,}, and "
+            "writes nonsense beyond them. " + Advice("Use {ctx} or less.", ctx=trained)
         )
     return asked or min(DEFAULT_CTX, trained or DEFAULT_CTX)
 
@@ -64,7 +71,10 @@ def window_size(asked: int | None, header: Header, name: str) -> int:
 def choose(options: Options, identity: tuple[str, ...], ctx: int) -> Settings:
     """The user's word first, then what `chatwin tune` found, then the rules."""
     if options.rpc and options.gpu_layers == 0:
-        raise UsageError("gpu-layers is 0, which leaves no layers for the workers of rpc.")
+        raise UsageError(
+            "With gpu-layers at 0, the workers get no part of the model. "
+            + Advice("{gpu_layers} gives them all of it.", gpu_layers=-1)
+        )
     asked = {
         "threads": hardware.checked_threads(options.threads),
         "batch": options.batch,

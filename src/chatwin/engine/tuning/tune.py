@@ -63,10 +63,12 @@ def tune(path: Path, options: Options, tell: Callable[[str], None]) -> str:
         (_label(trial) or "auto", *_rates(rounds), f"{statistics.median(by_round):.2f}x")
         for trial, rounds, by_round in zip(trials, timings, ratios, strict=True)
     ]
-    heading = ("SETTING", f"PREFILL {_MESSAGE}", f"PREFILL {_FILE}", "GENERATE", "TIME FOR A TURN")
-    verdict = f"Remembered: {_label(winners)}." if winners else "Nothing clearly beats auto."
+    heading = ("SETTING", "READ A MESSAGE", "READ A FILE", "WRITE", "TIME FOR AN EXCHANGE")
+    verdict = "Nothing clearly beats auto, so nothing changes."
+    if winners:
+        verdict = f"From now on, this model runs with {_label(winners)}."
     return (
-        f"Tokens a second, with {depths[0]} / {depths[1]:,} in the window. "
+        f"Tokens a second, with the window empty / holding {depths[1]:,} tokens. "
         f"auto is threads {rule.threads}, batch {rule.batch}.\n"
         f"{columns([heading, *rows])}\n{verdict}"
     )

@@ -27,7 +27,7 @@ def check_address(host: str, port: int, api_key: str | None) -> None:
     if not 0 <= port < 2**16:
         raise UsageError(f"port must be from 0 to 65,535, not {port}.")
     if not (api_key or is_loopback(host)):
-        raise UsageError(f"Other machines could reach {host!r}, so it needs --api-key.")
+        raise UsageError(f"Other machines could reach {host!r}, so give a key with --api-key KEY.")
 
 
 def run(
@@ -42,8 +42,8 @@ def run(
             address = f"[{host}]" if ":" in host else host
             log.info(
                 f"Serving {pool.status.model} at http://{address}:{listener.getsockname()[1]}/v1\n"
-                f"Caching up to {counted(pool.size, 'window')} of {pool.status.ctx:,} tokens, "
-                f"in {byte_size(pool.size * pool.bytes_each)}."
+                f"Keeping up to {counted(pool.size, 'chat')} ready, each with a window of "
+                f"{pool.status.ctx:,} tokens, in {byte_size(pool.size * pool.bytes_each)}."
             )
             app = Guard(create_app(scheduler), api_key, is_local=is_loopback(host))
             server, running = _Server(app, scheduler), model_thread.submit(scheduler.run)
@@ -59,7 +59,10 @@ def _bound(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=family)
     except OSError as error:
-        raise ChatwinError(f"Cannot listen: {error.strerror}. See --host and --port.") from error
+        reason = (error.strerror or "").partition(" (while")[0].lower()
+        raise ChatwinError(
+            f"Cannot listen on {host}:{port}: {reason}. Choose another with --host or --port."
+        ) from error
     # asyncio sets this only on sockets of its own making, and a piece would wait 40 ms without it.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
     return listener

@@ -79,7 +79,7 @@ async def _body(request: Request) -> bytes:
         data += chunk
         if len(data) > MAX_BODY:
             raise Refusal(
-                413, "body_too_large", f"A body may have {MAX_BODY // 2**20} MiB at most."
+                413, "body_too_large", f"A request may have {MAX_BODY // 2**20} MiB at most."
             )
     return bytes(data)
 

@@ -41,5 +41,9 @@ class Guard:
             expected = self._api_key.encode(errors="surrogateescape")
             is_right = hmac.compare_digest(key.encode("latin-1"), expected)
             if not (is_right and scheme.lower() == "bearer"):
-                return Refusal(401, "invalid_api_key", "The API key is missing or wrong.")
+                return Refusal(
+                    401,
+                    "invalid_api_key",
+                    "The API key is missing or wrong. Send the one that `chatwin serve` was given.",
+                )
         return None

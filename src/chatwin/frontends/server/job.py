@@ -46,7 +46,7 @@ class Job:
             self.outcome = Refusal.of(error)
         except Exception as error:  # one request must not end the others
             log.error("".join([*traceback.format_tb(error.__traceback__), type(error).__name__]))
-            self.outcome = Refusal(500, "internal_error", "chatwin failed. Its log says where.")
+            self.outcome = Refusal(500, "internal_error", "chatwin has a bug. Its log says where.")
 
     def _generate(self, session: Session) -> Iterator[bool]:
         frames = Frames(self.send if self.request.stream else lambda _: None)
@@ -60,7 +60,8 @@ class Job:
                     yield True
                 elif isinstance(event, Reply):
                     if event.stop == "full" and not event.reply_tokens:
-                        raise WindowFull(session.status().ctx, "There is no room for a reply.")
+                        advice = "There is no room for a reply. Send fewer or shorter messages."
+                        raise WindowFull(session.status().ctx, advice)
                     # A call that names no tool would break a client, so it goes as text.
                     for text in (Text(call.text) for call in event.calls if not call.name):
                         pieces.append(text)

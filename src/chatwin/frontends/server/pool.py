@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from chatwin import Cancelled, ChatwinError, Session
+from chatwin.advice import worded
 from chatwin.events import Notify
 from chatwin.frontends.server.request import Request
+from chatwin.text import counted
 
 _MOST_SESSIONS = 8  # each has a process for its template
 _SAME_CHAT = 0.5  # a request that keeps less of a chat may be another one that only begins alike
@@ -75,7 +77,8 @@ class Pool:
                 pass
             except ChatwinError as error:
                 self.size = len(self._seats)
-                log.info(f"Caching no more than {self.size} windows. {error}")
+                why = worded(error.message, "shell")
+                log.info(f"Keeping no more than {counted(self.size, 'chat')} ready. {why}")
         return None
 
     def _least_needed(self, free: list[Seat], request: Request) -> Seat | None:

@@ -6,6 +6,7 @@ from typing import Any
 from starlette.responses import JSONResponse
 
 from chatwin import ChatwinError, UsageError, WindowFull
+from chatwin.advice import worded
 
 log = logging.getLogger(__name__)
 
@@ -18,11 +19,12 @@ class Refusal(Exception):
     def of(cls, error: ChatwinError) -> "Refusal":
         if isinstance(error, WindowFull):
             # Some clients know an overflow only by these words.
-            message = f"This model's maximum context length is {error.ctx} tokens. {error.advice}"
-            return cls(400, "context_length_exceeded", message, "messages")
+            message = f"This model's maximum context length is {error.ctx} tokens. " + error.advice
+            return cls(400, "context_length_exceeded", worded(message, "http"), "messages")
+        message = worded(error.message, "http")
         if isinstance(error, UsageError):
-            return cls(400, "invalid_request", str(error))
-        return cls(500, "model_failed", str(error))
+            return cls(400, "invalid_request", message)
+        return cls(500, "model_failed", message)
 
     def body(self) -> dict[str, Any]:
         kind = "invalid_request_error" if self.status < 500 else "server_error"

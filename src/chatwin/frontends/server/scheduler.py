@@ -150,9 +150,9 @@ class Scheduler:
             reply = done.reply
             log.info(
                 f"200 {counted(sum(job.request.history.sizes), 'message')}, "
-                f"{done.left_out:,} left out; tokens: {reply.reused_tokens:,} cached, "
-                f"{reply.read_tokens:,} prefilled, {reply.reply_tokens:,} generated; "
-                f"{reply.wait_seconds:.2f} s to the first"
+                f"{done.left_out:,} left out; tokens: {reply.reused_tokens:,} read before, "
+                f"{reply.read_tokens:,} read now, {reply.reply_tokens:,} written; "
+                f"began after {reply.wait_seconds:.2f} s"
             )
         elif job.is_cancelled:
             log.info("A client left before its reply was over.")

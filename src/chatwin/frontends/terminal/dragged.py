@@ -32,7 +32,7 @@ def send(session: "Session", text: str, images: list[Path]) -> Iterator[Event]:
     except Cancelled:
         raise
     except ChatwinError as error:
-        yield events.Info(f"The message goes without the image. {error}")
+        yield events.Info("The message goes without the image. " + error.message)
     yield from requests.send(session, text)
 
 

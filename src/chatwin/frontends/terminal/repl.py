@@ -24,7 +24,7 @@ class Repl:
     ) -> None:
         """`on_model` gets the path and name of each model that opens, and gives a hint to show."""
         self._worker, self._screen, self._on_model = worker, screen, on_model
-        self._display, self._toolbar = Display(interactive=True), Toolbar()
+        self._display, self._toolbar = Display("chat", interactive=True), Toolbar()
         self._editor = editor.Editor(screen, _earlier_messages(), self._toolbar, worker.typed)
         self._editor.use_vi(vi)
         self._returned = self._banner = ""

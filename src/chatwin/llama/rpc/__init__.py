@@ -14,8 +14,7 @@ _look_up = library.declare(
 def require() -> None:
     if not library.HAS_RPC:
         raise ChatwinError(
-            "This build of llama.cpp has no RPC back end. Install chatwin with `make install`, "
-            "or compile llama-cpp-python again with CMAKE_ARGS=-DGGML_RPC=ON."
+            f"This build of chatwin has no RPC, which workers need. {library.how_to_build()}"
         )
 
 

@@ -13,7 +13,7 @@ _MOST_DEVICES = 14  # ggml's scheduler takes 16, with this machine's CPU and BLA
 
 
 class Workers(Placement):
-    too_small = "It does not fit the workers. Add one, or use a smaller --ctx or model."
+    too_small = "It does not fit the workers. Add one, or use a smaller window or model."
 
     def __init__(self, addresses: Sequence[str]) -> None:
         rpc.require()
@@ -21,7 +21,7 @@ class Workers(Placement):
         self._connections = [self._client.connect(address) for address in addresses]
         devices = [device for each in self._connections for device in each.devices]
         if len(set(devices)) < len(devices):
-            raise UsageError("rpc names the same worker twice.")
+            raise UsageError("rpc names the same worker twice. Name each once.")
         if len(devices) > _MOST_DEVICES:
             raise UsageError(f"llama.cpp can split a model over at most {_MOST_DEVICES} devices.")
         self._devices = (ctypes.c_void_p * (len(devices) + 1))(*devices)
