@@ -23,6 +23,8 @@ class Terminal:
         rows: int = 24,
         program: str = CHATWIN,
     ) -> None:
+        # Programs trust these over the terminal, and readline exports them to child processes.
+        env = {name: value for name, value in env.items() if name not in ("COLUMNS", "LINES")}
         self.child = pexpect.spawn(
             program,
             list(map(str, arguments)),
