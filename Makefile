@@ -27,7 +27,7 @@ INSTALL := $(UV) tool install --force --constraints requirements.lock $(BUILD) $
 # The binding's own llama.cpp: vocabularies and templates for the tests, and a fair peer.
 SOURCE := .cache/llama.cpp
 
-.PHONY: run setup test test-large lint install bench eval odds soak docs picture llama-server lock
+.PHONY: run setup test test-large lint install bench eval odds intent soak docs picture llama-server lock
 
 run: $(READY)
 	@$(BIN)/chatwin $(ARGS)
@@ -58,6 +58,9 @@ eval: $(READY)
 
 odds: $(READY)
 	$(BIN)/python -m dev.scripts.fit_draft_odds $(ARGS)
+
+intent: $(READY)
+	$(BIN)/python -m dev.scripts.fit_intent
 
 soak: $(READY)
 	$(BIN)/python -m tests.soak $(ARGS)

@@ -2,14 +2,11 @@
 
 import time
 import tomllib
-from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from chatwin import File, Session
 from chatwin.events import Event, Progress, Whole
-from chatwin.search import scope
 from dev.evaluation import data
 from dev.evaluation.documents import xquad
 from dev.evaluation.probing import opening
@@ -25,32 +22,31 @@ _WORDS += ["tulip", "igloo", "zeppelin", "nutmeg", "origami"]
 
 def scopes(model: Path, tuning: bool) -> None:
     """Nothing is generated, so `model` matters only for how it counts tokens."""
-    with Session(model=model, ctx=2048, max_tokens=1, threads=1) as session:
-        for name, texts, decide in _rows(session, tuning):
-            print(f"{name}: {sum(map(decide, texts))} of {len(texts)}")
-
-
-def _rows(session: Session, tuning: bool) -> Iterator[tuple[str, list[str], Callable[[str], bool]]]:
-    def sent_with(file: File) -> Callable[[str], bool]:
-        return lambda text: isinstance(opening(session, text, [file]), Whole)
-
     written = tomllib.loads(Path(__file__).with_name("requests.toml").read_text(encoding="utf-8"))
     ours, half = written["tuning" if tuning else "reported"], slice(0 if tuning else 1, None, 2)
-    later = partial(scope.asks_about_all, in_doubt=False)
     memories = [q["question"] for c in data.rows("locomo/chats.jsonl") for q in c["questions"]]
-    others = [turn for task in data.rows("mt-bench/question.jsonl") for turn in task["turns"]]
-    memories, others = memories[half], others[half]
-    yield "Whole requests, gone through", ours["document"], sent_with(xquad("en", tuning)[0])
-    for language in ("en", "es", "zh"):
-        file, questions = xquad(language, tuning)
-        asked = [q["question"] for q in questions]
-        yield f"XQuAD questions ({language}), gone through needlessly", asked, sent_with(file)
-    yield "Whole requests on an earlier document, gone through", ours["earlier"], later
-    yield "MT-Bench turns after a document, gone through needlessly", others, later
-    yield "Our unrelated turns after a document, likewise", ours["unrelated"], later
-    yield "Requests about all of the chat, gone through", ours["chat"], scope.asks_about_chat
-    yield "LoCoMo and MT-Bench, mistaken for those", memories + others, scope.asks_about_chat
-    yield "Our unrelated turns, likewise", ours["unrelated"], scope.asks_about_chat
+    tasks = [turn for task in data.rows("mt-bench/question.jsonl") for turn in task["turns"]]
+    unrelated = {"MT-Bench turns": tasks[half], "Our unrelated turns": ours["unrelated"]}
+    with Session(model=model, ctx=2048, max_tokens=1, threads=1) as session:
+
+        def report(situation: str, messages: dict[str, list[str]], *files: File) -> None:
+            print(f"Gone through whole, {situation}:")
+            for name, texts in messages.items():
+                count = sum(isinstance(opening(session, text, files), Whole) for text in texts)
+                print(f"  {name}: {count} of {len(texts)}")
+
+        for language in ("zh", "es", "en"):
+            file, questions = xquad(language, tuning)
+            asked = {"XQuAD questions": [q["question"] for q in questions]}
+            wanted = {"Requests about all of it": ours["document"]} if language == "en" else {}
+            report(f"with the file ({language})", wanted | asked, file)
+        session.send(questions[0]["question"], files=[file])
+        report("after the file", {"Requests about all of it": ours["earlier"]} | asked | unrelated)
+        session.clear()
+        for exchange in data.rows("locomo/chats.jsonl")[0]["exchanges"]:
+            session.add(*exchange)
+        asked = {"Requests about all of it": ours["chat"], "LoCoMo questions": memories[half]}
+        report("in a long chat", asked | unrelated)
 
 
 def planted(model: Path) -> None:

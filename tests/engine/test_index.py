@@ -85,6 +85,25 @@ def test_a_clear_match_comes_without_the_weak_ones():
     assert KING in found and len(found) < len(BOOK.text) / 4
 
 
+@pytest.mark.parametrize(
+    ("text", "is_whole"),
+    [
+        ("Does the reasoning hold together from beginning to end?", True),
+        ("Wer ist die Zielgruppe?", True),
+        ("Where was Ottokar crowned?", False),
+        ("What is on line 3?", False),
+    ],
+)
+def test_a_question_that_no_passage_answers_needs_the_whole_document(text, is_whole):
+    assert Index(print).needs_whole_files(EMPTY, Message.user(text, BOOK)) is is_whole
+
+
+def test_a_request_about_the_whole_chat_is_known_by_its_meaning():
+    needs_whole_chat = Index(print).needs_whole_chat
+    assert needs_whole_chat("Catch me up on where things stand after all this")
+    assert not needs_whole_chat("Which hotel did we pick?") and not needs_whole_chat("Thanks!")
+
+
 def test_a_follow_up_keeps_the_subject_and_a_new_subject_gets_nothing():
     chat = EMPTY.adding(asked("Where was Ottokar crowned?", BOOK))
     assert FATHER in text_of(consulted(chat, "and who was his father?", budget=1200))

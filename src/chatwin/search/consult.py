@@ -1,8 +1,7 @@
 """Chooses the parts of the chat's documents that a message should be given.
 
 Someone who has attached a document is probably asking about it, so only a message that is clearly
-about something else goes without. So does one that brings a document and points to no place in it:
-a few passages would then pass for all of it.
+about something else goes without.
 """
 
 from collections.abc import Iterable
@@ -10,7 +9,7 @@ from itertools import chain, islice, zip_longest
 
 from chatwin.chat.chat import Chat
 from chatwin.chat.messages import Document, Message, Passage
-from chatwin.search import scope, wording
+from chatwin.search import intent, scope, wording
 from chatwin.search.chunks import Chunk
 from chatwin.search.corpus import Corpus, Hit
 from chatwin.search.embedder import Embedder
@@ -18,9 +17,22 @@ from chatwin.search.embedder import Embedder
 SHORTLIST = 40
 _LOOSE_MATCH, _CLOSE_MATCH = 0.33, 0.5
 _SHORT_QUESTION = 130  # characters; a longer message matches something loosely in any document
-_MOST_BEHIND = 0.3  # the best score; weaker passages only distract a model, and cost a wait
+_MOST_BEHIND = 0.4  # the best score; weaker passages only distract a model, and cost a wait
+_LIKELY, _LIKELY_IF_EARLIER = 0.6, 0.5  # that a message is about all of a document
 _OWN_BONUS = 0.3  # for the documents of this very message
 _MOST_FOLLOW_UPS = 4  # in a row, on one question
+
+
+def needs_all(files: Corpus, chat: Chat, message: Message, embedder: Embedder | None) -> bool:
+    """Whether it is likelier to be about all of the documents than about the best passage."""
+    query, asked = wording.query_of(message.text), intent.of(message.text, embedder)
+    if _named_places(files, chat, query):
+        return False
+    best = max((hit.score for hit in _ranked(files, chat, query, embedder)), default=0)
+    if not message.all(Document):
+        return _is_related(message, best) and asked.document > max(_LIKELY_IF_EARLIER, best)
+    is_vague = best < _LOOSE_MATCH and scope.is_brief(query)
+    return is_vague or asked.document / (asked.document + asked.lookup) > max(_LIKELY, best)
 
 
 def choose(
@@ -28,27 +40,21 @@ def choose(
 ) -> Iterable[Chunk]:
     """The best first."""
 
-    def rank(text: str) -> list[Hit]:
-        hits = files.rank(text, embedder, SHORTLIST, lambda source: source.is_searched(chat))
-        return sorted(hits, key=preference, reverse=True)
-
     def preference(hit: Hit) -> float:
         is_own = hit.chunk.source.exchange == len(chat.exchanges) and hit.chunk.is_hidden(chat)
         return hit.score + _OWN_BONUS * is_own
 
     def leading(hits: list[Hit]) -> list[Chunk]:
+        hits = sorted(hits, key=preference, reverse=True)
         return [hit.chunk for hit in hits if preference(hit) >= preference(hits[0]) - _MOST_BEHIND]
 
-    query = wording.query_of(message.text)
-    hits = rank(query) if wording.keywords(query) else []
-    best = max((hit.score for hit in hits), default=0)
+    query, has_document = wording.query_of(message.text), bool(message.all(Document))
+    hits = _ranked(files, chat, query, embedder)
     named, found = _named_places(files, chat, query), leading(hits)
-    if message.all(Document):
-        return named if _is_vague(query, best) else [*named, *found]
-    if subject := _followed_up(chat, query):
-        both = zip_longest(leading(rank(f"{subject} {query}")), found)
+    if subject := not has_document and _followed_up(chat, query):
+        both = zip_longest(leading(_ranked(files, chat, f"{subject} {query}", embedder)), found)
         found = list(filter(None, chain.from_iterable(both)))
-    elif not (named or wording.names_a_file(query) or best >= _enough_for(message.text)):
+    elif not (has_document or named or _is_related(message, hits[0].score if hits else 0)):
         return []
     if named or found:
         return [*named, *found]
@@ -57,13 +63,16 @@ def choose(
     return islice((chunk for chunk in files.chunks if chunk.source is latest), SHORTLIST)
 
 
-def _is_vague(query: str, best: float) -> bool:
-    """Outside English, meaning adds little to a score, so less is asked of it."""
-    return best < (_CLOSE_MATCH if query.isascii() else _LOOSE_MATCH) and scope.is_brief(query)
+def _ranked(files: Corpus, chat: Chat, text: str, embedder: Embedder | None) -> list[Hit]:
+    if not wording.keywords(text):
+        return []
+    return files.rank(text, embedder, SHORTLIST, lambda source: source.is_searched(chat))
 
 
-def _enough_for(text: str) -> float:
-    return _LOOSE_MATCH if wording.asks(text) and len(text) <= _SHORT_QUESTION else _CLOSE_MATCH
+def _is_related(message: Message, best: float) -> bool:
+    is_short_question = wording.asks(message.text) and len(message.text) <= _SHORT_QUESTION
+    enough = _LOOSE_MATCH if is_short_question else _CLOSE_MATCH
+    return best >= enough or wording.names_a_file(wording.query_of(message.text))
 
 
 def _followed_up(chat: Chat, query: str) -> str | None:

@@ -12,7 +12,7 @@ from chatwin.chat.chat import Chat
 from chatwin.chat.messages import Document, Exchange, File, Message, Passage
 from chatwin.errors import Cancelled, never
 from chatwin.events import Notify
-from chatwin.search import consult, embedder, recall, wording
+from chatwin.search import consult, embedder, intent, recall, scope, wording
 from chatwin.search.chunks import Source
 from chatwin.search.corpus import Corpus
 from chatwin.search.embedder import Embedder
@@ -20,6 +20,7 @@ from chatwin.search.packing import Size, pack
 from chatwin.sequences import common_length
 
 _EMBEDDED_AT_ONCE = 800  # chunks, about two seconds' worth; with more, a shortlist has to do
+_LIKELY = 0.55  # that a message is about all of the chat
 _MOST_EMBEDDED = 20_000  # chunks of files, about a minute's worth; more is not worth the battery
 
 
@@ -54,6 +55,21 @@ class Index:
         """Do now what the next look-up would have to do first."""
         for corpus in self._in_use(chat, pending):
             self._ready(corpus)
+
+    def needs_whole_chat(self, text: str) -> bool:
+        if scope.asks_about_chat(text):
+            return True
+        model = embedder.get(self._notify, self._cancelled, wait_for_fetch=False)
+        return intent.of(text, model).chat > _LIKELY
+
+    def needs_whole_files(self, chat: Chat, message: Message) -> bool:
+        has_document = bool(message.all(Document))
+        if scope.asks_about_all(message.text, in_doubt=has_document):
+            return True
+        if self._files not in self._in_use(chat, message.attachments):
+            return False
+        model = self._ready(self._files, wait_for_fetch=has_document)
+        return consult.needs_all(self._files, chat, message, model)
 
     def recall(self, chat: Chat, message: Message, budget: int, size: Size) -> tuple[Passage, ...]:
         """What was said, has left the window, and clearly bears on the message."""

@@ -111,13 +111,17 @@ def asks_about_all(text: str, *, in_doubt: bool = True) -> bool:
     return is_survey and is_brief(text)
 
 
+def is_bare_request(text: str) -> bool:
+    return len(text) <= _LONGEST and not _brings_its_own_text(text)
+
+
 def is_brief(text: str) -> bool:
     return len(topics(text)) <= _BRIEF
 
 
 def asks_about_chat(text: str) -> bool:
     """Whether a message asks about all of the chat. It must say so."""
-    if len(text) > _LONGEST or _brings_its_own_text(text) or not _has(_CHAT, words := folded(text)):
+    if not (is_bare_request(text) and _has(_CHAT, words := folded(text))):
         return False
     is_vague_question = _has(_ASKS, words) and not topics(text)
     return is_vague_question or _has(_SUMMARY, words) or _has(_EVERY, words)

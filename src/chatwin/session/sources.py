@@ -11,8 +11,8 @@ from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from chatwin.chat import transcript
-from chatwin.chat.messages import Document, Exchange, File, Message, Note, Passage, named
-from chatwin.events import Event, Info, Notify, Recalled
+from chatwin.chat.messages import Document, Exchange, File, Message, Note, Passage
+from chatwin.events import Event, Notify, Recalled
 from chatwin.window import admission
 from chatwin.window.manager import WindowManager
 
@@ -43,13 +43,12 @@ def gather(
     question, room = asked.question, spare_room(window, asked)
     if question.all(Passage):  # the user has chosen them
         return asked
-    if not (files := _to_go_through(window, question, is_whole)):
-        passages, files = search(window, index, question, room), list(question.all(Document))
-        if not files or any(passage.file for passage in passages):
-            if passages:
-                yield Recalled.of(passages)
+    if not (files := _to_go_through(window, index, question, is_whole)):
+        if passages := search(window, index, question, room):
+            yield Recalled.of(passages)
+        # With no room for even one passage of its own documents, notes on them have to do.
+        if passages or not (files := list(question.all(Document))):
             return asked.asking(question.adding(*passages))
-        yield Info(f"No passage of {named(files)} matches that closely.")
     from chatwin.generation import whole
 
     notes = yield from whole.notes(window, files, question.text, room, every_line=is_whole)
@@ -101,19 +100,17 @@ def search(
     return tuple(dict.fromkeys(recalled + consult(window, index, question, room)))
 
 
-def _to_go_through(window: WindowManager, question: Message, is_whole: bool) -> list[File]:
+def _to_go_through(
+    window: WindowManager, index: LazyIndex, question: Message, is_whole: bool
+) -> list[File]:
     chat, own = window.chat, question.all(Document)
     files = list[File](own) if question.attachments else out_of_sight(window)
     has_lost_exchanges = not question.attachments and len(chat.visible) < len(chat.exchanges)
-    if not (files or has_lost_exchanges):
-        return []
-    from chatwin.search import scope
-
-    is_about_chat = has_lost_exchanges and recalls(window) and scope.asks_about_chat(question.text)
-    if is_about_chat or (is_whole and not files):
+    if has_lost_exchanges and (
+        (is_whole and not files) or (recalls(window) and index().needs_whole_chat(question.text))
+    ):
         return [File("this chat", transcript.as_dialogue(chat))]
-    is_about_files = is_whole or (files and scope.asks_about_all(question.text, in_doubt=bool(own)))
-    return files if is_about_files else []
+    return files if files and (is_whole or index().needs_whole_files(chat, question)) else []
 
 
 def out_of_sight(window: WindowManager) -> list[File]:
