@@ -22,7 +22,7 @@ TOOL_FLAGS := --no-build-package llama-cpp-python
 endif
 READY := .venv/.ready-$(firstword $(shell echo $(or $(PREBUILT),$(DEFINES)) | cksum))
 SHOW_COMPILE := $(BIN)/python dev/scripts/show_compile.py
-INSTALL := $(UV) tool install --force --constraints requirements.lock $(BUILD) $(TOOL_FLAGS) .
+INSTALL := $(UV) tool install --force --python $$(cat .python-version) --constraints requirements.lock $(BUILD) $(TOOL_FLAGS) .
 
 # The binding's own llama.cpp: vocabularies and templates for the tests, and a fair peer.
 SOURCE := .cache/llama.cpp
@@ -77,12 +77,12 @@ llama-server: $(SOURCE)
 	cmake --build .cache/llama-server --target llama-server --parallel $$(getconf _NPROCESSORS_ONLN)
 
 lock: | $(UV)
-	$(UV) pip compile --quiet --universal --python-version 3.11 --no-header --group dev pyproject.toml -o requirements.lock
+	$(UV) pip compile --quiet --universal --upgrade --no-header --group dev pyproject.toml -o requirements.lock
 
 # uv keeps an installed llama.cpp however it was built, so a change of build uninstalls it.
 $(READY): pyproject.toml requirements.lock | $(UV)
 	@echo "Setting up $(if $(PREBUILT),with a prebuilt llama.cpp ($(PREBUILT)),llama.cpp: its first compile takes a few minutes)."
-	@$(UV) venv --quiet --allow-existing --python ">=3.11" .venv
+	@$(UV) venv --quiet --allow-existing .venv
 	@test -e $@ || { rm -f .venv/.ready-*; $(UV) pip uninstall --quiet --python .venv llama-cpp-python; }
 	@$(SHOW_COMPILE) $(UV) pip install --python .venv --exact --compile-bytecode $(BUILD) $(PIP_FLAGS) -r requirements.lock -e .
 	@touch $@

@@ -9,7 +9,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       # The wheel is built for the runner's own processor, so it is not cached between runners.
       - run: .ci/run
 
@@ -35,11 +35,11 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - name: Install
         run: |
           python -m pip install uv
-          uv venv --python 3.11
+          uv venv
           uv pip install -r requirements.lock -e .
       - name: Chat until the window slides
         run: |

@@ -102,7 +102,7 @@ class _Reader:
             return Block(cells["position"], [], [])
         _require(bool(np.all((cells["sequences"] == 1) & (cells["sequence"] == 0))))
         self.flag_offsets.append(self._offset)
-        transposed, layers = self._numbers("<II")
+        transposed, layers = self._numbers("<II8x")  # and the sizes of its Hadamard rotations
         _require(transposed in (0, 1))
         keys = [self._rows(count) for _ in range(layers)]
         values = []

@@ -8,7 +8,7 @@ from chatwin.errors import ChatwinError
 Peer = tuple[str, int]  # an IPv4 address and a port
 
 PATIENCE = 3.0  # seconds
-_MAJOR, _MINOR = 7, 0  # the protocol's version, from ggml-rpc.h
+_MAJOR, _MINOR = 10, 0  # the protocol's version, from ggml-rpc.h
 _HELLO = struct.pack("<BQ24x", 14, 24)  # the command, its length, and no wish for RDMA
 _ANSWER = struct.Struct("<QBB26x")  # its length, and the version
 _LENGTH = _ANSWER.size - 8
