@@ -70,7 +70,7 @@ class _Server:
             try:
                 _DIRECT.open(f"http://127.0.0.1:{self.port}{ready_path}").close()
                 return
-            except (urllib.error.URLError, ConnectionError):
+            except urllib.error.URLError, ConnectionError:
                 time.sleep(0.01)
         raise SystemExit(f"{' '.join(command)} did not start.")
 

@@ -85,7 +85,7 @@ class Answer:
     well_formed: list[Json]
 
     @classmethod
-    def of_peer(cls, message: Json) -> "Answer":
+    def of_peer(cls, message: Json) -> Answer:
         functions = (call["function"] for call in message.get("tool_calls") or ())
         parsed = [call for each in functions for call in _call(each["name"], each["arguments"])]
         text = message.get("content") or ""

@@ -22,7 +22,7 @@ class JsonClient:
         self.ready: Event = {}
         self.opening = list(self.events())
 
-    def __enter__(self) -> "JsonClient":
+    def __enter__(self) -> JsonClient:
         return self
 
     def __exit__(self, *_: object) -> None:

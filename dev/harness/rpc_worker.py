@@ -17,7 +17,7 @@ class RpcWorker:
         listening = next(filter(None, found))
         self.address, self.port = listening[1], int(listening[2])
 
-    def __enter__(self) -> "RpcWorker":
+    def __enter__(self) -> RpcWorker:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -38,7 +38,7 @@ class Terminal:
         self._stream = pyte.Stream(self.screen)
         self.output = ""
 
-    def __enter__(self) -> "Terminal":
+    def __enter__(self) -> Terminal:
         return self
 
     def __exit__(self, *_: object) -> None:

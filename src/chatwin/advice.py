@@ -20,14 +20,14 @@ class Advice(str):
 
     def __new__(
         cls, template: str = "", /, *, in_chat: str = "", cause: str = "", **settings: int | str
-    ) -> "Advice":
+    ) -> Advice:
         """`in_chat` takes the template's place in a chat, where there are commands to name."""
         self = super().__new__(cls, _filled(cause, template, settings, "python"))
         self._cause, self._template = cause, template
         self._in_chat, self._settings = in_chat, settings
         return self
 
-    def __radd__(self, cause: str) -> "Advice":
+    def __radd__(self, cause: str) -> Advice:
         cause += self._cause
         return Advice(self._template, in_chat=self._in_chat, cause=cause, **self._settings)
 

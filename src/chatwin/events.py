@@ -49,7 +49,7 @@ class Recalled:
     sources: tuple[dict[str, Any], ...]  # each has `exchange`, or `file` with `page` or `lines`
 
     @classmethod
-    def of(cls, passages: Sequence[Passage]) -> "Recalled":
+    def of(cls, passages: Sequence[Passage]) -> Recalled:
         def source(p: Passage) -> dict[str, Any]:
             if p.file is None:
                 return {"exchange": p.exchange}
@@ -67,7 +67,7 @@ class ToolCall:
     arguments: Any
 
     @classmethod
-    def of(cls, call: messages.ToolCall) -> "ToolCall":
+    def of(cls, call: messages.ToolCall) -> ToolCall:
         try:
             return cls(call.name, json.loads(call.text))
         except ValueError:

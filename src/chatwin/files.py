@@ -101,7 +101,7 @@ def read_lines(stream: BinaryIO) -> Iterator[bytes]:
         yield from _lines(stream, b"\n")
 
 
-def _lines(stream: IO[AnyStr], newline: AnyStr) -> Iterator[AnyStr]:
+def _lines[AnyStr: (bytes, str)](stream: IO[AnyStr], newline: AnyStr) -> Iterator[AnyStr]:
     """A line over the limit is cut just beyond it, so that `decode` refuses it."""
     while line := stream.readline(MAX_TEXT_BYTES + 1):
         yield line

@@ -4,13 +4,11 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import xxhash
 
 from chatwin import files, paths
-
-Finding = TypeVar("Finding")
 
 
 def digest(*facts: object) -> str:
@@ -28,7 +26,7 @@ def note(subject: str, key: str, finding: object) -> None:
         scratch.write_text(json.dumps(finding))
 
 
-def found_once(subject: str, key: str, find: Callable[[], Finding]) -> Finding:
+def found_once[Finding](subject: str, key: str, find: Callable[[], Finding]) -> Finding:
     finding: Finding | None = look_up(subject, key)
     if finding is None:
         note(subject, key, finding := find())

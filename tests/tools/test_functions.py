@@ -34,10 +34,10 @@ class Place:
 
 
 class Tree(BaseModel):
-    children: list["Tree"]
+    children: list[Tree]
 
 
-def forecast(place: Place, day: "date", unit: Unit = Unit.METRIC, title: str | None = None):
+def forecast(place: Place, day: date, unit: Unit = Unit.METRIC, title: str | None = None):
     """Get the weather.
 
     Args:
@@ -189,7 +189,7 @@ def test_a_result_is_bounded():
 
 
 def opaque(connection: socket.socket): ...
-def unknown(thing: "Missing"): ...  # noqa: F821
+def unknown(thing: Missing): ...  # noqa: F821
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ class Window:
     exchanges: tuple[Exchange, ...] = ()
     tools: tuple[str, ...] = ()  # OpenAI-style definitions, as JSON
 
-    def emptied(self) -> "Window":
+    def emptied(self) -> Window:
         return replace(self, exchanges=())
 
 
@@ -58,30 +58,30 @@ class Chat:
     def title(self) -> str:
         return self.name or (self.everything[0].question.gist(60) if self.everything else "")
 
-    def changing(self, settings: Mapping[str, Any]) -> "Chat":
+    def changing(self, settings: Mapping[str, Any]) -> Chat:
         return replace(self, options=replace(self.options, **settings))
 
-    def reopened(self, options: Options) -> "Chat":
+    def reopened(self, options: Options) -> Chat:
         """With its own options, and with `options` for those that belong to a session."""
         return replace(self, options=replace(options, **self.options.of_chat()))
 
-    def adding(self, exchange: Exchange, *, pinned: bool = False) -> "Chat":
+    def adding(self, exchange: Exchange, *, pinned: bool = False) -> Chat:
         longer = replace(self, exchanges=(*self.exchanges, exchange), unanswered=None)
         return longer.pinning(len(self.exchanges), pinned)
 
-    def up_to(self, length: int) -> "Chat":
+    def up_to(self, length: int) -> Chat:
         pins = frozenset(index for index in self.pins if index < length)
         kept = self.exchanges[:length]
         return replace(self, exchanges=kept, start=min(self.start, length), pins=pins)
 
-    def without_last(self) -> "Chat":
+    def without_last(self) -> Chat:
         return self.up_to(len(self.exchanges) - 1)
 
-    def forked(self) -> "Chat":
+    def forked(self) -> Chat:
         return replace(self, id=new_id(), parent=self.id, unanswered=None)
 
-    def pinning(self, index: int, pinned: bool) -> "Chat":
+    def pinning(self, index: int, pinned: bool) -> Chat:
         return replace(self, pins=self.pins | {index} if pinned else self.pins - {index})
 
-    def starting_at(self, start: int) -> "Chat":
+    def starting_at(self, start: int) -> Chat:
         return replace(self, start=start)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
-from typing import Literal, TypeVar
+from typing import Literal
 
 from chatwin.text import first_words
 
@@ -105,7 +105,6 @@ class ToolResult:
 
 
 Part = Text | File | Document | Image | Passage | Note | Reasoning | ToolCall | ToolResult
-SomePart = TypeVar("SomePart", bound=Part)
 
 
 def named(files: Sequence[File], most: int = 3) -> str:
@@ -119,21 +118,21 @@ class Message:
     parts: tuple[Part, ...]
 
     @classmethod
-    def user(cls, text: str, *attached: Part) -> "Message":
+    def user(cls, text: str, *attached: Part) -> Message:
         """Attachments come first, so that they can be prefilled while the text is being typed."""
         return cls("user", (*attached, Text(text)))
 
     @classmethod
-    def assistant(cls, text: str, reasoning: str = "") -> "Message":
+    def assistant(cls, text: str, reasoning: str = "") -> Message:
         return cls("assistant", (Reasoning(reasoning), Text(text)) if reasoning else (Text(text),))
 
-    def all(self, kind: type[SomePart]) -> tuple[SomePart, ...]:
+    def all[SomePart: Part](self, kind: type[SomePart]) -> tuple[SomePart, ...]:
         return tuple(part for part in self.parts if isinstance(part, kind))
 
-    def without(self, kind: type[Part]) -> "Message":
+    def without(self, kind: type[Part]) -> Message:
         return replace(self, parts=tuple(part for part in self.parts if not isinstance(part, kind)))
 
-    def adding(self, *parts: Part) -> "Message":
+    def adding(self, *parts: Part) -> Message:
         return replace(self, parts=(*self.parts, *parts))
 
     @property
@@ -187,7 +186,7 @@ class Exchange:
     private: bool = False  # said while saving was off, so never to be written to disk
 
     @classmethod
-    def of(cls, question: str, reply: str | None = None) -> "Exchange":
+    def of(cls, question: str, reply: str | None = None) -> Exchange:
         asked = cls((Message.user(question),))
         return asked if reply is None else asked.answered(Message.assistant(reply))
 
@@ -216,24 +215,24 @@ class Exchange:
     def images(self) -> tuple[Image, ...]:
         return self.question.all(Image)
 
-    def asking(self, question: Message) -> "Exchange":
+    def asking(self, question: Message) -> Exchange:
         """This exchange begun anew."""
         return Exchange((question,), private=self.private)
 
-    def answered(self, reply: Message, stop: Stop = "end", cut: int = 0) -> "Exchange":
+    def answered(self, reply: Message, stop: Stop = "end", cut: int = 0) -> Exchange:
         return replace(self, messages=(self.question, *self.steps, reply), stop=stop, cut=cut)
 
-    def with_results(self, results: Sequence[Message]) -> "Exchange":
+    def with_results(self, results: Sequence[Message]) -> Exchange:
         """Its reply becomes a step, and the next one has yet to begin."""
         return replace(self, messages=(*self.messages, *results), stop="interrupted", cut=0)
 
-    def without_oldest_step(self) -> "Exchange | None":
+    def without_oldest_step(self) -> Exchange | None:
         """A call leaves the window together with its results. The latest step always stays."""
         later = range(self.dropped + 1, len(self.steps))
         following = next((n for n in later if self.steps[n].role == "assistant"), None)
         return None if following is None else replace(self, dropped=following)
 
-    def extends(self, earlier: "Exchange") -> bool:
+    def extends(self, earlier: Exchange) -> bool:
         """Whether all the text of `earlier` is still here, as when a reply has only grown."""
         texts = [part.text for message in self.messages for part in message.parts]
         return self.images == earlier.images and all(

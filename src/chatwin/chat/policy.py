@@ -24,7 +24,7 @@ class Limits:
     headroom: int  # a turn that leaves less than this free ends with a slide
 
     @classmethod
-    def of(cls, ctx: int, system_tokens: int, slide_by: str | None, *, can_shift: bool) -> "Limits":
+    def of(cls, ctx: int, system_tokens: int, slide_by: str | None, *, can_shift: bool) -> Limits:
         headroom, least = min(_USUAL_SLIDE, ctx // 8), max(_USUAL_SLIDE, ctx // _MOST_SHIFTS)
         if not can_shift:
             # Each slide prefills the window again, so make it rare and do it between turns.

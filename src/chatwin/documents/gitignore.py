@@ -18,7 +18,7 @@ class Ignores:
     rules: tuple[tuple[GitIgnoreSpec, str], ...] = ()
 
     @classmethod
-    def at(cls, folder: Path) -> "Ignores":
+    def at(cls, folder: Path) -> Ignores:
         """Rules from above apply inside a repository, unless they ignore the folder itself."""
         folder = folder.resolve()
         root = next(filter(_is_repository, [folder, *folder.parents]), folder)
@@ -28,7 +28,7 @@ class Ignores:
             ignores = (cls() if ignores.match(f"{name}/") else ignores).entering(root)
         return ignores
 
-    def entering(self, folder: Path) -> "Ignores":
+    def entering(self, folder: Path) -> Ignores:
         inherited = [(spec, f"{way}{folder.name}/") for spec, way in self.rules]
         if _is_repository(folder):
             inherited = _rules(folder / ".git" / "info" / "exclude")

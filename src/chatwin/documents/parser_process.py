@@ -63,7 +63,7 @@ class ParserProcess:
         return answer.result()
 
 
-def _start() -> "subprocess.Popen[bytes]":
+def _start() -> subprocess.Popen[bytes]:
     return subprocess.Popen(
         [sys.executable, "-P", "-m", "chatwin.documents.parsers"],
         stdin=subprocess.PIPE,
@@ -75,7 +75,7 @@ def _start() -> "subprocess.Popen[bytes]":
     )
 
 
-def _exchange(process: "subprocess.Popen[bytes]", request: tuple[bytes, ...]) -> bytes:
+def _exchange(process: subprocess.Popen[bytes], request: tuple[bytes, ...]) -> bytes:
     assert process.stdin and process.stdout
     with suppress(OSError):  # the process has died, and the empty answer says so
         process.stdin.writelines(request)

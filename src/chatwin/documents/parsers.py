@@ -120,7 +120,7 @@ def _answer(form: str, data: bytes) -> dict[str, str]:
             raise ChatwinError(_TOO_MUCH_TEXT)
     except ChatwinError as error:
         return {"error": str(error)}
-    except (MemoryError, RecursionError):
+    except MemoryError, RecursionError:
         return {"error": "is too complex to read. Send a part of it."}
     except ImportError as error:
         return {"error": f"cannot be read: {error}. Install chatwin again."}

@@ -139,7 +139,7 @@ class Selection:
 def _identity(path: Path) -> str:
     try:
         return os.path.realpath(path)
-    except (OSError, ValueError):  # reading it will give the cause
+    except OSError, ValueError:  # reading it will give the cause
         return str(path)
 
 

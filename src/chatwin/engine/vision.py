@@ -30,7 +30,7 @@ _SHRINK, _LEAST_SIDE = 0.9, 64
 _ENLARGING, _FOUR_TILES = "idefics3", 256
 _WINDOWS_KEPT = 3  # a prompt may be measured at twice the window, before it slides
 
-_loaded: "WeakValueDictionary[object, Projector]" = WeakValueDictionary()
+_loaded: WeakValueDictionary[object, Projector] = WeakValueDictionary()
 _loading = threading.Lock()
 
 
@@ -39,8 +39,8 @@ class _Run:
     image: Image
     size: tuple[int, int]
     piece: int  # which of the image's pieces the tile is
-    tile: "Tile"
-    embeddings: "Embeddings | None" = None
+    tile: Tile
+    embeddings: Embeddings | None = None
 
 
 _Layout = tuple[list[int], list[_Run]]
@@ -98,15 +98,15 @@ class Vision:
         assert self._projector and run.embeddings is not None
         return self._projector.decode(context, run.tile, run.embeddings, position, abort)
 
-    def export(self, tokens: Iterable[int]) -> dict[int, "Embeddings"]:
+    def export(self, tokens: Iterable[int]) -> dict[int, Embeddings]:
         known = ((head, self._runs.get(head)) for head in filter(runs.is_head, tokens))
         return {head: run.embeddings for head, run in known if run and run.embeddings is not None}
 
-    def adopt(self, embeddings: Mapping[int, "Embeddings"]) -> None:
+    def adopt(self, embeddings: Mapping[int, Embeddings]) -> None:
         for head in embeddings.keys() & self._runs.keys():
             self._runs[head].embeddings = embeddings[head]
 
-    def _load(self, path: Path, most_cells: int | None) -> "Projector":
+    def _load(self, path: Path, most_cells: int | None) -> Projector:
         from chatwin.llama.projector import Projector
 
         model, threads = self._engine.model, self._settings.threads

@@ -58,7 +58,7 @@ class Display:
         self._held: list[Event] = []
 
     @cached_property
-    def screen(self) -> "Screen":
+    def screen(self) -> Screen:
         from chatwin.frontends.drawing.screen import Screen
 
         return Screen(self._stream)

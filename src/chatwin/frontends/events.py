@@ -79,7 +79,7 @@ class Table(events.Info):
     rows: Sequence[tuple[str, ...]]
 
     @classmethod
-    def of(cls, rows: Sequence[tuple[str, ...]]) -> "Table":
+    def of(cls, rows: Sequence[tuple[str, ...]]) -> Table:
         return cls(columns(rows), rows)
 
 
@@ -87,15 +87,15 @@ class Table(events.Info):
 class Offered(events.Info):
     """Saved chats, for the user to pick one."""
 
-    chats: "Sequence[SavedChat]"
+    chats: Sequence[SavedChat]
 
 
 @dataclass(frozen=True)
 class Transcript(events.Info):
-    entries: Sequence["Entry"]
+    entries: Sequence[Entry]
 
     @classmethod
-    def of(cls, entries: Sequence["Entry"]) -> "Transcript":
+    def of(cls, entries: Sequence[Entry]) -> Transcript:
         texts = (
             "\n".join([f"[{e.heading}]", f"> {e.question}", *e.steps, e.reply]) for e in entries
         )

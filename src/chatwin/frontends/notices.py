@@ -109,14 +109,14 @@ def figures(reply: events.Reply) -> str:
     )
 
 
-def when(chat: "SavedChat") -> str:
+def when(chat: SavedChat) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(chat.updated))
 
 
-def chat_rows(chats: "Sequence[SavedChat]") -> list[tuple[str, ...]]:
+def chat_rows(chats: Sequence[SavedChat]) -> list[tuple[str, ...]]:
     rows = [(chat.id, when(chat), str(chat.length), one_line(chat.title)) for chat in chats]
     return [("ID", "UPDATED", "EXCHANGES", "TITLE"), *rows]
 
 
-def listing(chats: "Sequence[SavedChat]") -> str:
+def listing(chats: Sequence[SavedChat]) -> str:
     return columns(chat_rows(chats)) if chats else "No chats found."

@@ -179,7 +179,7 @@ class Worker:
         except BaseException as bug:
             self._post(bug)
 
-    def _serve(self, session: "Session", item: _Item) -> None:
+    def _serve(self, session: Session, item: _Item) -> None:
         while item is not None:
             if isinstance(item, str):
                 item = self._work_ahead(self._steps(session, item))
@@ -189,7 +189,7 @@ class Worker:
                 return
             item = self._finish(session, has_replied=session.last_reply is not last_reply)
 
-    def _finish(self, session: "Session", *, has_replied: bool) -> _Item:
+    def _finish(self, session: Session, *, has_replied: bool) -> _Item:
         """End a request with its status, and wait for what comes next."""
         prefills = self._prefills and not self._is_cancelled
         if prefills:
@@ -205,7 +205,7 @@ class Worker:
                 session.prefill()
         return self._inbox.get()
 
-    def _carry_out(self, session: "Session", request: Request) -> bool:
+    def _carry_out(self, session: Session, request: Request) -> bool:
         """False if it ends the chat."""
         event: Event | None = None
         try:
@@ -220,7 +220,7 @@ class Worker:
             self._emit(Error(worded(error.message, self._place)))
         return not isinstance(event, Ended)
 
-    def _steps(self, session: "Session", typed: str) -> Iterator[float]:
+    def _steps(self, session: Session, typed: str) -> Iterator[float]:
         text = "" if commands.is_command(typed) else typed
         self._emit(Pending(session.count_tokens(text)))
         yield from session.prefill_typed(text, lambda text: self._wants(text))
@@ -235,7 +235,7 @@ class Worker:
         return self._inbox.get()
 
 
-def _no_request(session: "Session") -> None:
+def _no_request(session: Session) -> None:
     pass
 
 

@@ -46,7 +46,7 @@ class Guide:
                 self._call = self._call_marker(window.prompter.call_opening())
 
     @property
-    def constraint(self) -> "Constraint | None":
+    def constraint(self) -> Constraint | None:
         """The constraint, if it applies to the next token."""
         is_due = self._has_led and not self._queue and self._call is None
         return self._constraint if is_due else None

@@ -107,7 +107,7 @@ class Context:
             api.llama_memory_can_shift(self._memory)
         )
 
-    def become(self, other: "Context") -> None:
+    def become(self, other: Context) -> None:
         """Free this context and stand for `other`, so that samplers and caches follow."""
         vars(self).update(vars(other))
 

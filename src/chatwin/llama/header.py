@@ -47,7 +47,7 @@ class Header:
     values: dict[str, Any]
 
     @classmethod
-    def read(cls, path: Path) -> "Header":
+    def read(cls, path: Path) -> Header:
         try:
             with path.open("rb") as file:
                 magic = file.read(4)

@@ -10,10 +10,6 @@ import time
 import weakref
 from collections.abc import Callable
 from threading import Thread, get_ident
-from typing import ParamSpec, TypeVar
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 _inside: list[int] = []  # a thread's id for each guarded call that it is in
 _closed = False
@@ -28,7 +24,9 @@ class Owned:
         weakref.finalize(self, _dropped, key).atexit = False
 
 
-def guarded(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def guarded[**Arguments, Result](
+    function: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     """Nothing is freed at exit while `function` runs."""
 
     @functools.wraps(function)

@@ -1,11 +1,8 @@
 """Where a model's layers are: on this machine, unless `rpc.workers.Workers` stands in."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 from chatwin.advice import Advice
-
-Result = TypeVar("Result")
 
 
 class Placement:
@@ -22,7 +19,7 @@ class Placement:
         """Whether the layers are gone, and the model must be loaded again."""
         return False
 
-    def call(self, context: int | None, work: Callable[[], Result]) -> Result:
+    def call[Result](self, context: int | None, work: Callable[[], Result]) -> Result:
         """Make a call of llama.cpp that reaches the layers, for this context if there is one."""
         return work()
 

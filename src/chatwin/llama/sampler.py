@@ -32,7 +32,7 @@ class Sampling:
     penalty_present: float = 0.0
 
     @classmethod
-    def advised(cls, metadata: Mapping[str, Any]) -> "Sampling":
+    def advised(cls, metadata: Mapping[str, Any]) -> Sampling:
         advice: dict[str, Any] = {}
         for field in fields(cls):
             value = metadata.get(f"general.sampling.{field.name}")

@@ -115,7 +115,7 @@ def write_exact(
     }
     for name, tensor in tensors.items():
         kind = "F32" if len(tensor.shape) == 1 else tensor.dtype
-        stored = np.dtype(_STORED_AS[kind])
+        stored: np.dtype[Any] = np.dtype(_STORED_AS[kind])
         size = int(np.prod(tensor.shape)) * stored.itemsize
         writer.add_tensor_info(name, tensor.shape, stored, size, gguf.GGMLQuantizationType[kind])
     writer.write_header_to_file()
@@ -127,7 +127,7 @@ def write_exact(
 
 
 def _weights(name: str, tensor: LocalTensor, head_size: int) -> NDArray[Any]:
-    values = tensor.mmap_bytes().view(_STORED_AS[tensor.dtype]).reshape(tensor.shape)
+    values: NDArray[Any] = tensor.mmap_bytes().view(_STORED_AS[tensor.dtype]).reshape(tensor.shape)
     if ".attn_q." in name or ".attn_k." in name:
         # transformers rotates a head's first half against its second; llama.cpp, neighbours.
         halves = values.reshape(-1, 2, head_size // 2, *tensor.shape[1:])

@@ -23,11 +23,11 @@ class LocalModel:
     manifest: ollama.Manifest | None = None
 
     @classmethod
-    def at(cls, path: Path, source: str = "", repository: str = "") -> "LocalModel":
+    def at(cls, path: Path, source: str = "", repository: str = "") -> LocalModel:
         return cls(names.name_of(path.name), path.absolute(), source, repository)
 
     @classmethod
-    def from_ollama(cls, manifest: ollama.Manifest) -> "LocalModel":
+    def from_ollama(cls, manifest: ollama.Manifest) -> LocalModel:
         return cls(manifest.name, manifest.blobs("model")[0], "Ollama", manifest=manifest)
 
     @property

@@ -34,7 +34,7 @@ class Repository:
     revision: str = "main"  # as a URL spells it
 
     @classmethod
-    def parse(cls, name: str) -> "Repository | None":
+    def parse(cls, name: str) -> Repository | None:
         if match := _FILE_URL.fullmatch(name):
             from urllib.parse import unquote
 

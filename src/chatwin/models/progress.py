@@ -8,14 +8,12 @@ thread, so an abandoned call holds nothing that the next fetch needs.
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from chatwin.errors import Cancelled
 
 POLL_SECONDS = 0.05
 THREAD_NAME = "chatwin-fetch"
-
-Result = TypeVar("Result")
 
 
 class Report(Protocol):
@@ -36,7 +34,7 @@ class Progress:
         if self.cancelled():
             raise Cancelled
 
-    def wait_for(self, call: Callable[[], Result]) -> Result:
+    def wait_for[Result](self, call: Callable[[], Result]) -> Result:
         from concurrent.futures import Future, wait
 
         outcome: Future[Result] = Future()

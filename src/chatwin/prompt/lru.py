@@ -2,15 +2,11 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import Generic, TypeVar
-
-Key = TypeVar("Key", bound=Hashable)
-Value = TypeVar("Value")
 
 _OVERHEAD = 300  # bytes that an entry takes, however small
 
 
-class SizedCache(Generic[Key, Value]):
+class SizedCache[Key: Hashable, Value]:
     """Evicts the least recently used entries, but never the newest."""
 
     def __init__(self, capacity: int, size_of: Callable[[Key, Value], int]) -> None:

@@ -158,7 +158,7 @@ class Prompter:
             yield from self._tools.turns(steps, with_reasoning=is_current)
 
     @cached_property
-    def _tools(self) -> "ToolPrompter":
+    def _tools(self) -> ToolPrompter:
         from chatwin.prompt.tool_prompter import ToolPrompter
 
         return ToolPrompter(self._template, self.tokenizer)

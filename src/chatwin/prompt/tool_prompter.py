@@ -122,7 +122,7 @@ def _function(tool: str) -> dict[str, Any]:
 def _arguments(call: ToolCall) -> dict[str, Any] | None:
     try:
         arguments = json.loads(call.text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
     return arguments if isinstance(arguments, dict) else None
 

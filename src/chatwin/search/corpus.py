@@ -67,7 +67,7 @@ class Corpus:
         missing = np.flatnonzero(~self._vectors.has)[::-1]
         deadline = time.perf_counter() + _SECONDS_PER_STEP
         for number in missing:
-            self._embed(embedder, [number])
+            self._embed(embedder, [int(number)])
             if time.perf_counter() > deadline:
                 break
         return not len(missing)

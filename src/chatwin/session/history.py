@@ -69,7 +69,7 @@ def _message_key(message: Message) -> tuple[object, ...]:
 def _normal(arguments: str) -> str:
     try:
         return json.dumps(json.loads(arguments), sort_keys=True)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return arguments
 
 

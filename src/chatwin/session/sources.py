@@ -28,7 +28,7 @@ def lazy_index(notify: Notify, cancelled: Callable[[], bool]) -> LazyIndex:
     """A chat that never slides and has no document need not even import the search."""
 
     @cache
-    def index() -> "Index":
+    def index() -> Index:
         from chatwin.search.index import Index
 
         return Index(notify, cancelled)

@@ -24,7 +24,7 @@ _REFUSED = "The user did not allow this call. Do not try it again."
 class Runner:
     toolbox: Toolbox
     approve: Approve | None
-    restart: Callable[[str | None], "Runner"]  # with the servers of another file
+    restart: Callable[[str | None], Runner]  # with the servers of another file
 
     @classmethod
     def start(
@@ -33,7 +33,7 @@ class Runner:
         mcp: str | None,
         approve: Approve | None,
         cancelled: Callable[[], bool],
-    ) -> "Runner":
+    ) -> Runner:
         toolbox = Toolbox(tools, config.read(Path(mcp)) if mcp else None, cancelled)
         return cls(toolbox, approve, lambda other: cls.start(tools, other, approve, cancelled))
 

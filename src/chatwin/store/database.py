@@ -6,15 +6,12 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
 
 from chatwin import paths
 from chatwin.errors import ChatwinError
 from chatwin.store.schema import MIGRATIONS
 
 _NEARLY_FULL = 64 * 1024  # free bytes
-
-Result = TypeVar("Result")
 
 
 class StoreError(ChatwinError):
@@ -43,13 +40,13 @@ class Database:
         with _explained():
             try:
                 connection = self._connect() if location().exists() else _in_memory()
-            except (OSError, sqlite3.OperationalError):  # even a reader writes files beside it
+            except OSError, sqlite3.OperationalError:  # even a reader writes files beside it
                 connection = _in_memory()
             with connection:
                 connection.execute("BEGIN")
                 yield connection
 
-    def indexing(self, read: Callable[[sqlite3.Connection], Result]) -> Result:
+    def indexing[Result](self, read: Callable[[sqlite3.Connection], Result]) -> Result:
         """`read` also updates an index. If the file cannot take that, a copy in memory does."""
         with _explained():
             if location().exists():

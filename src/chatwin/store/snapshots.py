@@ -32,7 +32,7 @@ def system_name(cache_key: str, tokens: list[int]) -> str:
     return _SYSTEM + memo.digest(cache_key, tokens)
 
 
-def save(name: str, cache_key: str, contents: "Contents", budget: int) -> None:
+def save(name: str, cache_key: str, contents: Contents, budget: int) -> None:
     """`cache_key` names the model file, engine and settings, none of which llama.cpp checks."""
     arrays = [*(array.data for array in contents.embeddings.values()), contents.state.data]
     if sum(array.nbytes for array in arrays) > budget:
@@ -49,7 +49,7 @@ def save(name: str, cache_key: str, contents: "Contents", budget: int) -> None:
         _keep_within(budget)
 
 
-def load(name: str, cache_key: str) -> "Contents | None":
+def load(name: str, cache_key: str) -> Contents | None:
     import numpy as np
 
     from chatwin.engine.cache import Contents

@@ -4,11 +4,8 @@ import asyncio
 import concurrent.futures
 import threading
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
 
 from chatwin.errors import Cancelled, never
-
-Result = TypeVar("Result")
 
 _POLL_SECONDS = 0.05
 
@@ -16,7 +13,7 @@ _loop = asyncio.new_event_loop()
 threading.Thread(target=_loop.run_forever, name="chatwin tools", daemon=True).start()
 
 
-def wait(work: Awaitable[Result], cancelled: Callable[[], bool] = never) -> Result:
+def wait[Result](work: Awaitable[Result], cancelled: Callable[[], bool] = never) -> Result:
     """Raises Cancelled once `cancelled()` holds. The work is then cancelled, but not waited for."""
     future = asyncio.run_coroutine_threadsafe(_contained(work), _loop)
     try:
@@ -28,7 +25,7 @@ def wait(work: Awaitable[Result], cancelled: Callable[[], bool] = never) -> Resu
         future.cancel()
 
 
-async def _contained(work: Awaitable[Result]) -> Result:
+async def _contained[Result](work: Awaitable[Result]) -> Result:
     try:
         return await work
     except (SystemExit, KeyboardInterrupt) as error:  # either would stop the loop for good

@@ -33,7 +33,7 @@ class Tool:
     server: str | None = None
 
     @classmethod
-    def from_definition(cls, definition: Json) -> "Tool":
+    def from_definition(cls, definition: Json) -> Tool:
         """From OpenAI's form, with the fields under "function" or at the top."""
         try:
             function = json.loads(json.dumps(definition.get("function", definition)))

@@ -236,7 +236,7 @@ class WindowManager:
     def restore_snapshot(self) -> None:
         self._restore(snapshots.chat_name(self.chat.id))
 
-    def take_over(self, old: "WindowManager") -> None:
+    def take_over(self, old: WindowManager) -> None:
         """Carry the cache of the same chat into a new context, if that can use it."""
         if self.cache is old.cache or self.slot.cache_key != old.slot.cache_key:
             return

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable
 from ctypes import c_char_p, c_void_p
 from itertools import pairwise
-from typing import TypeVar
 
 import psutil
 
@@ -18,8 +17,6 @@ from chatwin.errors import Cancelled
 from chatwin.llama.context import MAX_OUTPUTS, Context
 from chatwin.llama.library import declare
 from chatwin.llama.model import Model
-
-Figures = TypeVar("Figures")
 
 _TILE = 4  # the kernels take this many tokens at a time, and 7 cost more than 8
 _FEW, _MANY = _TILE, 4 * _TILE
@@ -32,7 +29,7 @@ _GLANCE, _TICKS = 0.05, 0.02  # seconds; the system counts idle time only in tic
 _node_name = declare("ggml_get_name", c_char_p, c_void_p)
 
 
-def remembered(key: str, threads: int, measure: Callable[[], Figures]) -> Figures:
+def remembered[Figures](key: str, threads: int, measure: Callable[[], Figures]) -> Figures:
     """Figures that were taken on a busy machine serve only until it is found quiet."""
     known = memo.look_up("timings", key)
     if known is None or (not known["quiet"] and _watched(lambda: time.sleep(_GLANCE), threads)[1]):
@@ -89,7 +86,7 @@ def _least_seconds(context: Context, sizes: tuple[int, ...]) -> dict[int, float]
     return least
 
 
-def _watched(work: Callable[[], Figures], threads: int) -> tuple[Figures, bool]:
+def _watched[Figures](work: Callable[[], Figures], threads: int) -> tuple[Figures, bool]:
     """The result of `work`, and whether other programs left it the cores."""
     began, had = time.monotonic(), _spare_seconds()
     result = work()

@@ -22,38 +22,38 @@ _CHATS_LISTED, _FILES_NAMED = 20, 5
 
 
 @registered("/help /?", "", "list the commands")
-def _help(session: "Session", _: str) -> Iterable[Event]:
+def _help(session: Session, _: str) -> Iterable[Event]:
     return [Table.of([(command.usage, command.description) for command in COMMANDS])]
 
 
 @registered("/context", "", "show what the model sees now: its window")
-def _context(session: "Session", _: str) -> Iterable[Event]:
+def _context(session: Session, _: str) -> Iterable[Event]:
     return [session.context()]
 
 
 @registered("/history", "[N]", "show the whole chat, or from exchange N on")
-def _history(session: "Session", argument: str) -> Iterable[Event]:
+def _history(session: Session, argument: str) -> Iterable[Event]:
     session.exchange(first := required_number(argument) if argument else 1)
     return [history.transcript(session, first)]
 
 
 @registered("/retry /regen", "", "write a different last reply")
-def _retry(session: "Session", _: str) -> Iterable[Event]:
+def _retry(session: Session, _: str) -> Iterable[Event]:
     return session.retry()
 
 
 @registered("/continue", "", "carry on with a reply that was cut short")
-def _continue(session: "Session", _: str) -> Iterable[Event]:
+def _continue(session: Session, _: str) -> Iterable[Event]:
     return session.continue_reply()
 
 
 @registered("/undo", "", "take back the last exchange: a message and its reply")
-def _undo(session: "Session", _: str) -> str:
+def _undo(session: Session, _: str) -> str:
     return f"Took back “{session.undo().question.gist()}”."
 
 
 @registered("/edit", "[N|TEXT]", "change the last message, or message N in a new chat")
-def _edit(session: "Session", argument: str) -> Iterator[Event]:
+def _edit(session: Session, argument: str) -> Iterator[Event]:
     if (chosen := number(argument)) is None and argument:
         yield from requests.edit(session, argument)
         return
@@ -64,7 +64,7 @@ def _edit(session: "Session", argument: str) -> Iterator[Event]:
 
 
 @registered("/restore", "", "bring back what /undo, /retry or /edit replaced")
-def _restore(session: "Session", _: str) -> str:
+def _restore(session: Session, _: str) -> str:
     before, restored = session.status().chat, session.restore()
     told = f"Restored “{restored.question.gist()}”, with the reply “{restored.reply.gist()}”."
     is_fork = session.status().chat != before
@@ -72,11 +72,11 @@ def _restore(session: "Session", _: str) -> str:
 
 
 @registered("/fork", "[N]", "go on in a new chat, from here or from exchange N")
-def _fork(session: "Session", argument: str) -> str:
+def _fork(session: Session, argument: str) -> str:
     return _forked(session, required_number(argument) if argument else None)
 
 
-def _forked(session: "Session", last: int | None) -> str:
+def _forked(session: Session, last: int | None) -> str:
     before = session.status().chat
     session.fork(last)
     last = len(session.exchanges)
@@ -84,14 +84,14 @@ def _forked(session: "Session", last: int | None) -> str:
 
 
 @registered("/copy", "[N]", "copy the last reply, or its Nth code block")
-def _copy(session: "Session", argument: str) -> Iterable[Event]:
+def _copy(session: Session, argument: str) -> Iterable[Event]:
     if (block := number(argument)) is None and argument:
         raise ChatwinError("Use it like this: /copy, or /copy 2 for the second code block.")
     return [Copied(writing.excerpt(session.exchange(), block).text)]
 
 
 @registered("/write", "[N] FILE", "write the last reply, or its Nth code block, to a file")
-def _write(session: "Session", typed: str) -> str:
+def _write(session: Session, typed: str) -> str:
     block, name = writing.block_and_file(typed)
     excerpt = writing.excerpt(session.exchange(), block)
     path = writing.destination(f"/write {block}" if block else "/write", name)
@@ -101,14 +101,14 @@ def _write(session: "Session", typed: str) -> str:
 
 
 @registered("/file", "[PATH...]", "attach files, images or folders; alone, detach them")
-def _file(session: "Session", typed: str) -> str:
+def _file(session: Session, typed: str) -> str:
     if not typed:
         session.detach()
         return "No file is attached now. /file PATH attaches one."
     return attach(session, paths.from_typed(typed))
 
 
-def attach(session: "Session", named: list[Path]) -> str:
+def attach(session: Session, named: list[Path]) -> str:
     sizes = session.attach(*named)
     names = ", ".join(sizes) if len(sizes) <= _FILES_NAMED else counted(len(sizes), "file")
     told = f"Attached {names} ({counted(sum(sizes.values()), 'token')})."
@@ -118,7 +118,7 @@ def attach(session: "Session", named: list[Path]) -> str:
 
 
 @registered("/recall", "WORDS", "search the chat and its files, and remind the model")
-def _recall(session: "Session", words: str) -> str:
+def _recall(session: Session, words: str) -> str:
     found = session.recall(words)
     origins = [f"Exchange {p.exchange}" if p.file is None else p.origin for p in found]
     shown = [f"{origin}: {p.text}" for origin, p in zip(origins, found, strict=True)]
@@ -128,19 +128,19 @@ def _recall(session: "Session", words: str) -> str:
 
 
 @registered("/whole", "TEXT", "answer after reading all of the files, or of the chat")
-def _whole(session: "Session", text: str) -> Iterable[Event]:
+def _whole(session: Session, text: str) -> Iterable[Event]:
     return requests.send(session, text, whole=True)
 
 
 @registered("/tools", "", "list the tools that the model can call")
-def _tools(session: "Session", _: str) -> str | Iterable[Event]:
+def _tools(session: Session, _: str) -> str | Iterable[Event]:
     rows = [(name, first_words(description, 70)) for name, description in session.tools.items()]
     none = "There are no tools. /set mcp FILE adds those of MCP servers."
     return [Table.of(rows)] if rows else none
 
 
 @registered("/pin", "[N|TEXT]", "always show the model an exchange, or a note")
-def _pin(session: "Session", argument: str) -> str:
+def _pin(session: Session, argument: str) -> str:
     if (chosen := number(argument)) is None and argument:
         session.add(argument, _PIN_ACKNOWLEDGEMENT, pinned=True)
     else:
@@ -152,13 +152,13 @@ def _pin(session: "Session", argument: str) -> str:
 
 
 @registered("/unpin", "N", "let a pin go, by its number in /context")
-def _unpin(session: "Session", argument: str) -> str:
+def _unpin(session: Session, argument: str) -> str:
     session.unpin(required_number(argument))
     return f"Unpinned exchange {argument}."
 
 
 @registered("/system", "[TEXT]", 'show or change the system prompt; "" removes it')
-def _system(session: "Session", text: str) -> str:
+def _system(session: Session, text: str) -> str:
     if not text:
         none = "There is no system prompt. /system TEXT tells the model how to behave."
         return session.options.system or none
@@ -170,7 +170,7 @@ def _system(session: "Session", text: str) -> str:
 
 
 @registered("/set", "[NAME VALUE]", "show the settings, or change one and keep the chat")
-def _set(session: "Session", argument: str) -> str | Iterable[Event]:
+def _set(session: Session, argument: str) -> str | Iterable[Event]:
     if not argument:
         return [settings.table(session, options.SPECS)]
     name, value = settings.name_and_value(argument)
@@ -184,7 +184,7 @@ def _set(session: "Session", argument: str) -> str | Iterable[Event]:
 
 
 @registered("/preset", "[NAME]", "list the presets in config.toml, or switch to one")
-def _preset(session: "Session", name: str) -> str | Iterable[Event]:
+def _preset(session: Session, name: str) -> str | Iterable[Event]:
     if name:
         told: list[str] = []
         session.configure(**(changes := config.preset(unquoted(name), told.append)))
@@ -196,7 +196,7 @@ def _preset(session: "Session", name: str) -> str | Iterable[Event]:
 
 
 @registered("/model", "[NAME]", "show the model, or switch to another and keep the chat")
-def _model(session: "Session", name: str) -> str:
+def _model(session: Session, name: str) -> str:
     if not name:
         return f"{session.status().model} ({session.options.model})"
     path = paths.one_from_typed(name)
@@ -205,19 +205,19 @@ def _model(session: "Session", name: str) -> str:
 
 
 @registered("/stats", "", "show the last reply's wait and speed")
-def _stats(session: "Session", _: str) -> str:
+def _stats(session: Session, _: str) -> str:
     return notices.figures(session.last_reply) if session.last_reply else "No reply yet."
 
 
 @registered("/clear", "", "start a new chat with the same system prompt")
-def _clear(session: "Session", _: str) -> str:
+def _clear(session: Session, _: str) -> str:
     way_back = f" /resume {session.status().chat} goes back." if session.is_saved else ""
     session.clear()
     return f"This is a new chat.{way_back}"
 
 
 @registered("/title", "[TEXT]", 'show or change the chat\'s title; "" takes it back')
-def _title(session: "Session", text: str) -> str:
+def _title(session: Session, text: str) -> str:
     if text:
         session.title = unquoted(text)
     if not session.title:
@@ -226,7 +226,7 @@ def _title(session: "Session", text: str) -> str:
 
 
 @registered("/chats", "[WORDS]", "list the latest saved chats, or search them")
-def _chats(session: "Session", words: str) -> str | Iterable[Event]:
+def _chats(session: Session, words: str) -> str | Iterable[Event]:
     if not (chats := chatwin.saved_chats(words, _CHATS_LISTED)):
         return notices.listing(chats)
     header, *rows = notices.chat_rows(chats)
@@ -236,7 +236,7 @@ def _chats(session: "Session", words: str) -> str | Iterable[Event]:
 
 
 @registered("/resume", "[ID]", "reopen a saved chat; alone, pick one from a list")
-def _resume(session: "Session", chat_id: str) -> str | Iterable[Event]:
+def _resume(session: Session, chat_id: str) -> str | Iterable[Event]:
     if chat_id:
         session.resume(chat_id)
         return requests.reopened(session)
@@ -247,12 +247,12 @@ def _resume(session: "Session", chat_id: str) -> str | Iterable[Event]:
 
 
 @registered("/export", "FILE", "write the chat as Markdown, or as JSON to a .json file")
-def _export(session: "Session", typed: str) -> str:
+def _export(session: Session, typed: str) -> str:
     path = writing.destination("/export", typed)
     session.export(path)
     return f"Wrote {counted(len(session.exchanges), 'exchange')} to {path}."
 
 
 @registered("/exit /bye /quit", "", "leave, as Ctrl-D does")
-def _exit(session: "Session", _: str) -> Iterable[Event]:
+def _exit(session: Session, _: str) -> Iterable[Event]:
     return [Ended(0)]

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from chatwin import Session
 
 
-def transcript(session: "Session", first: int) -> Transcript:
+def transcript(session: Session, first: int) -> Transcript:
     marks = {share.number: "pinned" if share.pinned else "" for share in session.context().shares}
     return Transcript.of(
         [

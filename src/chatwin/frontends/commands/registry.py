@@ -55,7 +55,7 @@ def is_command(line: str) -> bool:
     return command is not None or not os.path.lexists(found[1])
 
 
-def run(session: "Session", line: str) -> Iterable[Event]:
+def run(session: Session, line: str) -> Iterable[Event]:
     found = _COMMAND.fullmatch(require_unicode(line).strip())
     name, argument = (found[1], found[2] or "") if found else (first_words(line), "")
     if not (command := named(name)):

@@ -31,7 +31,7 @@ def changes(name: str, value: str, tell: Callable[[str], None]) -> dict[str, Any
     return {"save": True} if parsed == {"save": None} else parsed  # such a chat saves by default
 
 
-def table(session: "Session", names: Iterable[str]) -> Table:
+def table(session: Session, names: Iterable[str]) -> Table:
     automatic = session.automatic()
 
     def shown(key: str) -> str:

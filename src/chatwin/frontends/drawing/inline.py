@@ -83,7 +83,7 @@ def _is_phrase(inner: str, mark: str) -> bool:
 
 
 @cache
-def _parser() -> "MarkdownIt":
+def _parser() -> MarkdownIt:
     from markdown_it import MarkdownIt
 
     class Literal(MarkdownIt):

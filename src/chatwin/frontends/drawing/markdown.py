@@ -37,7 +37,7 @@ class _Line(Enum):
 class _Fence:
     indent: int
     marks: str
-    highlighter: "Highlighter"
+    highlighter: Highlighter
 
 
 class MarkdownStream:

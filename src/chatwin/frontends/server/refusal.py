@@ -16,7 +16,7 @@ class Refusal(Exception):
         self.status, self.code, self.message, self.param = status, code, message, param
 
     @classmethod
-    def of(cls, error: ChatwinError) -> "Refusal":
+    def of(cls, error: ChatwinError) -> Refusal:
         if isinstance(error, WindowFull):
             # Some clients know an overflow only by these words.
             message = f"This model's maximum context length is {error.ctx} tokens. " + error.advice

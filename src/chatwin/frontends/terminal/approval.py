@@ -25,7 +25,7 @@ def ask(screen: TextIO) -> Answer:
     while True:
         try:
             typed = session.prompt("Run it? [y]es, [n]o or [a]lways: ", handle_sigint=False)
-        except (KeyboardInterrupt, EOFError):
+        except KeyboardInterrupt, EOFError:
             return "stop"
         for answer in _ANSWERS:
             if typed.strip().lower() in (answer, answer[0]):

@@ -25,7 +25,7 @@ def images_in(text: str) -> list[Path]:
     return list(filter(_is_image, named))
 
 
-def send(session: "Session", text: str, images: list[Path]) -> Iterator[Event]:
+def send(session: Session, text: str, images: list[Path]) -> Iterator[Event]:
     """The message may be about the path itself, so it goes even if the images cannot."""
     try:
         yield events.Info(commands.handlers.attach(session, images))

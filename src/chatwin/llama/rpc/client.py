@@ -17,7 +17,7 @@ from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakValueDictionary
 
 import psutil
@@ -27,13 +27,11 @@ from chatwin.llama import library, lifetime
 from chatwin.llama.rpc import handshake
 from chatwin.llama.rpc.connection import Connection
 
-Result = TypeVar("Result")
-
 _AbortCallback = ctypes.CFUNCTYPE(None, ctypes.c_char_p)
 _set_abort_callback = library.declare("ggml_set_abort_callback", ctypes.c_void_p, _AbortCallback)
 _serials = itertools.count()
 _lock = threading.Lock()
-_current: "Client | None" = None
+_current: Client | None = None
 
 
 class Client:
@@ -48,7 +46,7 @@ class Client:
         self._thread.start()
 
     @staticmethod
-    def current() -> "Client":
+    def current() -> Client:
         global _current
         with _lock:
             # Code that was stranded while connecting holds a lock that any other would need.
@@ -65,10 +63,10 @@ class Client:
         peer = handshake.resolve(address)
         return self._wait(self.submit(lambda: self._connect(address, peer)))
 
-    def call(self, user: object, work: Callable[[], Result]) -> Result:
+    def call[Result](self, user: object, work: Callable[[], Result]) -> Result:
         return self._wait(self.submit(work, user))
 
-    def submit(self, work: Callable[[], Result], user: object = None) -> Future[Result]:
+    def submit[Result](self, work: Callable[[], Result], user: object = None) -> Future[Result]:
         """`user` tells contexts apart. This never blocks, so a finalizer may call it."""
 
         def job() -> Result:
@@ -81,7 +79,7 @@ class Client:
         self._jobs.put((job, done := Future[Result]()))
         return done
 
-    def _wait(self, done: Future[Result]) -> Result:
+    def _wait[Result](self, done: Future[Result]) -> Result:
         either: list[Future[Any]] = [done, self._loss]
         try:
             wait(either, return_when=FIRST_COMPLETED)
@@ -96,7 +94,7 @@ class Client:
         while True:
             self._run(*self._jobs.get())
 
-    def _run(self, job: Callable[[], Result], done: Future[Result]) -> None:
+    def _run[Result](self, job: Callable[[], Result], done: Future[Result]) -> None:
         try:
             if not self.is_lost:
                 done.set_result(job())

@@ -6,7 +6,7 @@ from functools import partial
 
 from chatwin.errors import UsageError
 from chatwin.llama import rpc
-from chatwin.llama.placement import Placement, Result
+from chatwin.llama.placement import Placement
 from chatwin.llama.rpc.client import Client
 
 _MOST_DEVICES = 14  # ggml's scheduler takes 16, with this machine's CPU and BLAS
@@ -31,7 +31,7 @@ class Workers(Placement):
     def is_lost(self) -> bool:
         return self._client.is_lost
 
-    def call(self, context: int | None, work: Callable[[], Result]) -> Result:
+    def call[Result](self, context: int | None, work: Callable[[], Result]) -> Result:
         return self._client.call(context, work)
 
     def free(self, function: Callable[[int], None], handle: int) -> None:
