@@ -14,7 +14,7 @@ from chatwin import Cancelled, ChatwinError, File, documents
 from chatwin.documents import parser_process, selection, walk
 from chatwin.errors import never
 from chatwin.session import attachments
-from tests.samples import docx, locked_pdf, paragraph, pdf, table
+from dev.harness.samples import docx, locked_pdf, paragraph, pdf, table
 
 NOISE = random.Random(0).randbytes(3000)
 
