@@ -1,6 +1,7 @@
 """Failures to inject, and a look at what is really on disk."""
 
 import itertools
+import os
 import sqlite3
 from contextlib import contextmanager
 from unittest import mock
@@ -13,7 +14,7 @@ from chatwin.store import chats
 def on_disk(secret):
     """The files that hold `secret`. The search index may store it without its first letters."""
     files = [path for path in paths.data().rglob("*") if path.is_file()]
-    return [path.name for path in files if secret[2:].encode() in path.read_bytes()]
+    return [path.name for path in files if os.fsencode(secret)[2:] in path.read_bytes()]
 
 
 @contextmanager

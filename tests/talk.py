@@ -8,6 +8,7 @@ from chatwin.chat.messages import Exchange, Message
 from chatwin.frontends import commands, requests
 from chatwin.frontends.events import Full
 from chatwin.options import Options
+from chatwin.prompt import runs
 from chatwin.store.chats import Chats
 from dev.harness import CHATWIN
 from dev.harness.logits import divergence
@@ -68,9 +69,9 @@ class Talk(Session):
         """What must hold between any two requests."""
         tokens = self.cache.tokens
         assert len(tokens) <= self.slot.ctx
-        assert self.cache.context.positions().stop == len(tokens)
+        assert self.cache.context.positions().stop == runs.position(tokens, len(tokens))
         history = self.prompter.history(self.chat.window)
-        assert not self.cache.missing(history)
+        assert not self.cache.missing(history), (self.held, self.prompter.tokenizer.decode(history))
         assert len(tokens) - self.cache.size_for(history) < 24  # only the next message's header
 
     def distance_from_fresh_read(self):
