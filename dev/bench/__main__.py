@@ -7,6 +7,7 @@ from pathlib import Path
 from chatwin.engine.tuning import hardware
 from chatwin.models import catalog, names
 from dev.bench import (
+    chores,
     features,
     generation,
     inputs,
@@ -18,7 +19,7 @@ from dev.bench import (
     waiting,
 )
 from dev.bench.contest import SUBJECTS, Rules
-from dev.harness import environment, vision
+from dev.harness import SMALL_MODEL, environment, vision
 
 MAIN_PARTS = {
     "turns": waiting.turns,
@@ -31,9 +32,9 @@ PARTS = MAIN_PARTS | {
     "chat": waiting.chat,
     "resume": starting.resume,
     "schemas": schemas.records,
-    "chores": features.chores,
+    "chores": chores.among_many_chats,
     "features": features.in_each_interface,
-    "conversion": features.conversion,
+    "conversion": chores.conversion,
     "images": seeing.images,
     "vocabulary": overhead.large_vocabulary,
     "long-reply": overhead.long_reply,
@@ -64,6 +65,7 @@ if forced := os.environ.get("OPENBLAS_CORETYPE"):
 for part in arguments.parts:
     usual = SUBJECTS if part in MAIN_PARTS else [names.STARTER]
     usual = [str(vision.smolvlm())] if part == "images" else usual
+    usual = [SMALL_MODEL] if part == "features" else usual
     for subject in [arguments.model] if arguments.model else usual:
         with tempfile.TemporaryDirectory() as scratch:
             os.environ.update(environment(Path(scratch)))

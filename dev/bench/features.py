@@ -1,96 +1,150 @@
-"""chatwin's own costs: each feature on a small and a large input, with no peer."""
+"""chatwin's own cost for each feature, through each interface, on a small and a large input.
 
-import statistics
-import time
+The models are tiny and random. One has the subject's tokenizer, and the other only calls a tool.
+"""
+
+import json
+import re
+import shutil
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from itertools import cycle, islice
+from pathlib import Path
+from typing import Any
 from unittest import mock
 
-from huggingface_hub import snapshot_download
+from PIL import Image
 
+from chatwin.chat import transcript
 from chatwin.chat.chat import Chat
 from chatwin.chat.messages import Exchange
-from chatwin.models import catalog, names
 from chatwin.options import Options
 from chatwin.store.chats import Chats
-from dev.bench import inputs, ours
-from dev.bench.contest import Rules, medians, report, timed, verdict
-from dev.harness import ROOT, SMALL_MODEL, environment
-from dev.harness.terminal import Terminal
+from dev.bench import inputs
+from dev.bench.contest import Rules, report, timed
+from dev.bench.interfaces import INTERFACES
+from dev.harness import calling, environment, models, samples, vision
 
-_LENGTHS = (20, 2000)
+_FACT, _QUESTION = "The boiler code is 7741.", "What is the boiler code?"
+
+Step = tuple[str, str, tuple[Any, ...]]  # the row, or "" for none; a method; its arguments
+
+
+@dataclass(frozen=True)
+class Size:
+    exchanges: int
+    document_kb: int
+    pdf_pages: int
+    folder_files: int
+    image_side: int
+    schema_fields: int
+    result_kb: int
+
+
+_SIZES = {
+    "Warming up": Size(10, 15, 1, 1, 64, 1, 5),
+    "Small": Size(20, 20, 2, 5, 256, 2, 1),
+    "Large": Size(1000, 2000, 300, 1000, 4000, 50, 500),
+}
 
 
 def in_each_interface(rules: Rules) -> None:
-    rules = replace(rules, ctx=512, max_tokens=1)
-    ours.Json(rules).close()  # the first start probes the model
-    ours.Json(replace(rules, model=catalog.obtain(SMALL_MODEL).path)).close()
-    columns = {
-        f"{name} {length:,}": _in_chat_of(length, rules, interface)
-        for name, interface in ours.INTERFACES.items()
-        for length in _LENGTHS
-    }
-    features = next(iter(columns.values()))
-    rows = [(f, *(f"{column[f] * 1000:,.0f}" for column in columns.values())) for f in features]
-    report("Milliseconds, by interface and turn", [("", *columns), *rows])
+    folder = rules.scratch
+    talker = models.tiny_with_tokenizer_of(rules.model, folder / "talker.gguf")
+    projector = vision.tiny_projector(folder / "projector.gguf")
+    asking = calling.call("read", path=str(result := folder / "result.txt"))
+    caller = calling.always_calling(folder / "caller.gguf", asking)
+    for name, size in _SIZES.items():
+        _write_inputs(folder / name, size)
+
+    tables: dict[str, dict[str, dict[str, float]]] = defaultdict(lambda: defaultdict(dict))
+    for column, start in INTERFACES.items():
+        own = replace(rules, model=talker, scratch=folder / column, max_tokens=1, threads=1)
+        own.scratch.mkdir()
+        with mock.patch.dict("os.environ", environment(own.scratch)):
+            with closing(start(own, projector)) as chatwin:
+                for name, size in _SIZES.items():
+                    chat = _saved_chat(size, Options(model=str(talker), mmproj=str(projector)))
+                    for row, seconds in _timed(chatwin, _steps(folder / name, chat)):
+                        tables[name][row][column] = seconds
+            with closing(start(replace(own, model=caller, max_tokens=9), None)) as chatwin:
+                for name in _SIZES:
+                    shutil.copy(folder / name / result.name, result)
+                    steps = [("", "clear", ()), ("a tool step", "send", (_QUESTION,))]
+                    for row, seconds in _timed(chatwin, steps):
+                        tables[name][row][column] = seconds
+
+    for name, size in islice(_SIZES.items(), 1, None):
+        rows = [
+            (row, *(f"{cells[c] * 1000:,.0f}" if c in cells else "" for c in INTERFACES))
+            for row, cells in tables[name].items()
+        ]
+        report(f"{name}, in milliseconds: {size}", [("", *INTERFACES), *rows])
 
 
-def chores(rules: Rules) -> None:
-    env, exchanges = environment(rules.scratch / "many"), cycle(inputs.exchanges())
-    writes = []
-    with mock.patch.dict("os.environ", env), closing(Chats()) as chats:
-        for _ in range(10_000):
-            chat = Chat(Options(), exchanges=tuple(Exchange.of(*next(exchanges)) for _ in range(2)))
-            writes.append(timed(chats.write, chat, None))
-
-    def first_key() -> float:
-        began = time.perf_counter()
-        with Terminal("-m", rules.model, env=env) as terminal:
-            terminal.press("x")
-            return terminal.wait(lambda: "> x" in terminal.text) - began
-
-    limits = {"--help": 0.2, "--version": 0.2, "chats": 0.5, "chats search the": 0.5}
-    timers = {line: partial(ours.command_seconds, env, *line.split()) for line in limits}
-    seconds = medians({**timers, "first key": first_key})
-    report("With 10,000 saved chats", [("one save", f"{statistics.mean(writes) * 1000:.2f} ms")])
-    for name, figure in seconds.items():
-        verdict(name, figure, limits.get(name, 0.5), " s", most=True)
-    with closing(ours.Json(rules)) as client:
-        turn = client.ask(inputs.turns()[0]).total
-    saves = 2 + turn / 2  # the message, the reply, and one every two seconds between
-    verdict("saving, of a turn", 100 * saves * statistics.mean(writes) / turn, 1, "%", most=True)
+def _steps(folder: Path, chat: Chat) -> Iterator[Step]:
+    (exported := folder / "chat.json").write_text(transcript.as_json(chat))
+    yield "", "select", (chat,)
+    yield "/resume", "resume", (chat.id,)
+    yield "the first message", "send", ("Why is the sky blue?",)
+    yield "the next message", "send", ("Why is the sea salty?",)
+    for command in ("context", "retry", "undo", "history"):
+        yield f"/{command}", command, ()
+    yield "/write", "write", (folder / "reply.txt",)
+    yield "/export", "export", (folder / "exported.json",)
+    yield "search", "search", ("sky",)
+    yield "/fork", "fork", ()
+    yield "import", "import_chat", (exported,)
+    for row, method, name in [
+        ("a document", "ask_about", "document.txt"),
+        ("a PDF", "ask_about", "document.pdf"),
+        ("a folder", "ask_about", "folder"),
+        ("an image", "show", "photo.jpg"),
+        ("a schema", "fill", "schema.json"),
+    ]:
+        yield "", "clear", ()
+        yield row, method, (folder / name, _QUESTION)
 
 
-def conversion(rules: Rules) -> None:
-    env, rows = environment(rules.scratch, CHATWIN_MODELS=str(rules.scratch)), []
-    for repository in (SMALL_MODEL, names.STARTER):
-        wanted = ["*.safetensors", "*.json"]
-        folder = snapshot_download(
-            repository, allow_patterns=wanted, cache_dir=ROOT / ".cache" / "hub"
-        )
-        rows.append((repository, f"{ours.command_seconds(env, 'pull', folder):.1f} s"))
-    report("Converting safetensors to Q8_0", rows)
+def _timed(chatwin: object, steps: Iterable[Step]) -> Iterator[tuple[str, float]]:
+    for row, method, arguments in steps:
+        if action := getattr(chatwin, method, None):
+            seconds = timed(action, *arguments)
+            if row:
+                yield row, seconds
 
 
-def _in_chat_of(length: int, rules: Rules, interface: type) -> dict[str, float]:
-    short = [Exchange.of(message[:100], reply[:100]) for message, reply in inputs.exchanges()[:20]]
-    said = tuple(islice(cycle(short), length))
-    options = Options(model=str(rules.model), ctx=rules.ctx)
+def _saved_chat(size: Size, options: Options) -> Chat:
+    said = islice(cycle(inputs.exchanges()), size.exchanges)
+    exchanges = tuple(
+        Exchange.of(f"{n}. {message}", reply) for n, (message, reply) in enumerate(said)
+    )
+    chat = Chat(options, exchanges=exchanges, start=size.exchanges - 2)
     with closing(Chats()) as chats:
-        chats.write(Chat(options, exchanges=said, start=length - 4), None)
-    ours.Json(rules, "--continue").close()  # leaves a snapshot, as any earlier sitting does
-    lines = {
-        "a short message": "Why is the sky blue?",
-        **{line: line for line in ("/context", "/retry", "/undo", "/set ctx 600")},
-        "/export": f"/export --force {rules.scratch / 'chat.md'}",
-        "/model": f"/model {catalog.obtain(SMALL_MODEL).path}",
-        "the message after it": "Why is the sea salty?",
-        "100 KB, refused": " ".join(inputs.SYSTEM_PROMPT.split())
-        * (100_000 // len(inputs.SYSTEM_PROMPT)),
-    }
-    began = time.perf_counter()
-    with closing(interface(rules, "--continue")) as chatwin:
-        seconds = {"reopening": getattr(chatwin, "shown_at", time.perf_counter()) - began}
-        return seconds | {name: timed(chatwin.enter, line) for name, line in lines.items()}
+        chats.write(chat)
+    return chat
+
+
+def _write_inputs(folder: Path, size: Size) -> None:
+    (folder / "folder").mkdir(parents=True)
+    (folder / "document.txt").write_text(_text(size.document_kb))
+    (folder / "result.txt").write_text(_text(size.result_kb))
+    for number in range(size.folder_files):
+        (folder / "folder" / f"{number}.txt").write_text(_text(1, number))
+    pages = (re.sub(r"[^ -~]|[()\\]", " ", _text(2, number)) for number in range(size.pdf_pages))
+    (folder / "document.pdf").write_bytes(samples.pdf(*map(textwrap.fill, pages)))
+    shape = size.image_side, size.image_side * 3 // 4
+    Image.effect_noise(shape, 8).convert("RGB").save(folder / "photo.jpg")
+    fields = {f"field{number}": {"type": "boolean"} for number in range(size.schema_fields)}
+    schema = {"properties": fields, "required": list(fields), "additionalProperties": False}
+    (folder / "schema.json").write_text(json.dumps({"type": "object", **schema}))
+
+
+def _text(kilobytes: int, number: int = 0) -> str:
+    """The first has the fact in it."""
+    pieces = [inputs.long_text(n % 100, 1000) for n in range(number, number + kilobytes)]
+    pieces.insert(kilobytes // 2, "" if number else _FACT)
+    return "\n\n".join(pieces)

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from functools import cache
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -120,5 +121,6 @@ def _folder() -> str | None:
     return os.environ.get("CHATWIN_MT_BENCH")
 
 
+@cache
 def _rows(name: str) -> list[dict]:
     return list(map(json.loads, Path(_folder(), name).read_text().splitlines()))

@@ -14,6 +14,9 @@ from dev.harness.terminal import Terminal
 
 _KEY_GAP = 60 / (80 * 5)  # 80 words a minute
 _BEFORE_ENTER = 0.3
+# Paste mode goes off with Enter, on as the request starts, and on again with the next prompt.
+_STAGES = [rf"\x1b\[\?2004{switch}" for switch in "lhh"]
+_WHERE_IS_THE_CURSOR, _ERROR = r"\x1b\[6n", r"\x1b\[31m(?=[A-Z])"
 
 
 def arguments(rules: Rules) -> list[str]:
@@ -65,7 +68,8 @@ class Json:
         return Timing(reply["text"], reply["reply_tokens"], *seconds, reply["read_tokens"])
 
     def enter(self, line: str) -> None:
-        self.client.ask(**{"command" if line.startswith("/") else "user": line})
+        events = self.client.ask(**{"command" if line.startswith("/") else "user": line})
+        assert not (errors := [event for event in events if event["event"] == "error"]), errors
 
     def finish_work(self) -> None:
         self.client.ask(command="/stats")  # after a command, `ready` means that nothing is left
@@ -100,6 +104,7 @@ class Piped:
 
     def close(self) -> None:
         self._process.communicate()
+        assert not self._process.returncode, "a line failed"
 
 
 class InTerminal:
@@ -129,11 +134,22 @@ class InTerminal:
         return Timing("", tokens, first - sent, done - first, done - sent)
 
     def enter(self, line: str) -> None:
+        """This bypasses the emulator, which takes far longer over long output than chatwin does."""
+        child, stage = self.terminal.child, 0
         self.terminal.paste(line)
-        self.terminal.enter()
+        self.terminal.press("\r")
+        while stage < len(_STAGES):
+            wanted = [_STAGES[stage], _WHERE_IS_THE_CURSOR, _ERROR]
+            match child.expect(wanted, timeout=120, searchwindowsize=2 * child.maxread):
+                case 0:
+                    stage += 1
+                case 1:
+                    self.terminal.press("\x1b[1;1R")
+                case 2:
+                    raise RuntimeError(child.readline())
 
     def clear(self) -> None:
-        self.enter("/clear")
+        self.terminal.enter("/clear")
 
     def close(self) -> None:
         self.terminal.press("\x03\x04")
@@ -160,4 +176,4 @@ class InTerminal:
                 return
 
 
-INTERFACES = {"terminal": InTerminal, "pipes": Piped, "JSON": Json}
+INTERFACES = {"terminal": InTerminal, "--lines": Piped, "--json": Json}
