@@ -13,13 +13,12 @@ from concurrent import futures
 from contextlib import suppress
 from typing import Literal
 
+from chatwin import waiting
 from chatwin.documents.limits import PARSER_SECONDS
-from chatwin.errors import Cancelled, ChatwinError
+from chatwin.errors import ChatwinError
 from chatwin.files import Decoded
 
 Format = Literal["pdf", "docx", "html"]
-
-_POLL_SECONDS = 0.1
 
 
 class ParserProcess:
@@ -53,14 +52,10 @@ class ParserProcess:
         # Pipes cannot be polled on Windows, so a thread waits on them.
         with futures.ThreadPoolExecutor(1) as pool:
             try:
-                answer = pool.submit(_exchange, process, request)
-                while not futures.wait([answer], _POLL_SECONDS).done:
-                    if self._cancelled():
-                        raise Cancelled
+                return waiting.result_of(pool.submit(_exchange, process, request), self._cancelled)
             except BaseException:
                 process.kill()  # which ends the thread's wait
                 raise
-        return answer.result()
 
 
 def _start() -> subprocess.Popen[bytes]:

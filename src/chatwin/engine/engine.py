@@ -2,13 +2,11 @@
 
 import threading
 import weakref
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from chatwin import files
+from chatwin import files, waiting
 from chatwin.engine.tuning.settings import Settings
 from chatwin.errors import Cancelled, ChatwinError
 from chatwin.llama.header import Header
@@ -19,8 +17,6 @@ from chatwin.models.local import LocalModel
 from chatwin.options import Options
 
 Identity = tuple[str, ...]
-
-_POLL_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -51,7 +47,7 @@ class Engine:
     def weights(self, repack: bool, cancelled: Callable[[], bool]) -> Model:
         """The model with its weights repacked or mapped. `model` if they cannot be had so."""
         if not self._holds(repack):
-            with _one_load_at_a_time(cancelled):
+            with waiting.holding(_loading, cancelled):
                 if not self._holds(repack):
                     self._weights[repack] = self._load_again(repack, cancelled)
         return self._weights[repack]
@@ -97,7 +93,7 @@ def load(
     cancelled: Callable[[], bool],
 ) -> Engine:
     """Load the weights, unless another chat already has."""
-    with _one_load_at_a_time(cancelled):
+    with waiting.holding(_loading, cancelled):
         if engine := find(file, identity, chosen):
             return engine
         with file.explaining_failure():
@@ -107,17 +103,6 @@ def load(
         engine = Engine(file, identity, header, model, chosen, {chosen.repack: model})
         _loaded[file.reference, identity, chosen.gpu_layers, chosen.rpc] = engine
         return engine
-
-
-@contextmanager
-def _one_load_at_a_time(cancelled: Callable[[], bool]) -> Iterator[None]:
-    while not _loading.acquire(timeout=_POLL_SECONDS):
-        if cancelled():
-            raise Cancelled
-    try:
-        yield
-    finally:
-        _loading.release()
 
 
 def _placement(chosen: Settings) -> Placement:
@@ -132,29 +117,21 @@ def _read(
     file: LocalModel, identity: Identity, chosen: Settings, cancelled: Callable[[], bool]
 ) -> Model:
     """Loads in a thread, as llama.cpp cannot be stopped until a cold file is read from disk."""
-    loaded: Future[Model] = Future()
     abandoned = threading.Event()
 
-    def run() -> None:
-        try:
-            model = Model(
-                file.path,
-                repack=chosen.repack,
-                gpu_layers=chosen.gpu_layers,
-                placement=_placement(chosen),
-                cancelled=abandoned.is_set,
-            )
-            loaded.set_result(model)
-        except Exception as error:
-            loaded.set_exception(error)
+    def read() -> Model:
+        return Model(
+            file.path,
+            repack=chosen.repack,
+            gpu_layers=chosen.gpu_layers,
+            placement=_placement(chosen),
+            cancelled=abandoned.is_set,
+        )
 
-    threading.Thread(target=run, daemon=True).start()
     try:
-        while not cancelled():
-            if wait([loaded], _POLL_SECONDS).done:
-                if identify(file) != identity:
-                    raise ChatwinError(f"{file.path} changed while it was loading. Try again.")
-                return loaded.result()
-        raise Cancelled
+        model = waiting.in_thread(read, cancelled, "chatwin-load")
     finally:
         abandoned.set()
+    if identify(file) != identity:
+        raise ChatwinError(f"{file.path} changed while it was loading. Try again.")
+    return model

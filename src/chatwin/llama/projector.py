@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from chatwin import waiting
 from chatwin.advice import Advice
 from chatwin.errors import Cancelled, ChatwinError, never
 from chatwin.llama import library
@@ -83,7 +84,7 @@ class Projector:
 
     @guarded
     def encode(self, tile: Tile, cancelled: Callable[[], bool]) -> Embeddings:
-        with self._lock:
+        with waiting.holding(self._lock, cancelled):
             self._steps.cancelled, self._steps.has_stopped = cancelled, False
             try:
                 status = with_callbacks(mtmd.mtmd_encode_chunk, self._handle, tile.handle)

@@ -6,7 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from chatwin.errors import ChatwinError
-from chatwin.models.progress import POLL_SECONDS, Progress
+from chatwin.models.progress import Progress
+from chatwin.waiting import POLL_SECONDS
 
 
 def convert(folder: Path, target: Path, quant: str, progress: Progress) -> None:

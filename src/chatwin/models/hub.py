@@ -18,8 +18,9 @@ from chatwin.errors import ChatwinError
 from chatwin.models import conversion_process, names
 from chatwin.models.download import TIMEOUT, Download
 from chatwin.models.names import Repository
-from chatwin.models.progress import POLL_SECONDS, THREAD_NAME, Progress
+from chatwin.models.progress import THREAD_NAME, Progress
 from chatwin.text import byte_size
+from chatwin.waiting import POLL_SECONDS
 
 _DESCRIPTIONS = (
     "config.json",

@@ -5,14 +5,13 @@ of its own, which a cancelled fetch abandons. Files, locks and callbacks stay on
 thread, so an abandoned call holds nothing that the next fetch needs.
 """
 
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from chatwin.errors import Cancelled
+from chatwin import waiting
 
-POLL_SECONDS = 0.05
+POLL_SECONDS = waiting.POLL_SECONDS
 THREAD_NAME = "chatwin-fetch"
 
 
@@ -31,23 +30,7 @@ class Progress:
     report: Report
 
     def check(self) -> None:
-        if self.cancelled():
-            raise Cancelled
+        waiting.check(self.cancelled)
 
     def wait_for[Result](self, call: Callable[[], Result]) -> Result:
-        from concurrent.futures import Future, wait
-
-        outcome: Future[Result] = Future()
-
-        def run() -> None:
-            try:
-                outcome.set_result(call())
-            except BaseException as error:
-                outcome.set_exception(error)
-
-        self.check()
-        # Unlike an executor's thread, a daemon does not delay the exit.
-        threading.Thread(target=run, name=THREAD_NAME, daemon=True).start()
-        while not wait([outcome], POLL_SECONDS).done:
-            self.check()
-        return outcome.result()
+        return waiting.in_thread(call, self.cancelled, THREAD_NAME)
