@@ -48,6 +48,19 @@ def stopped_by(cancelled: Callable[[], bool]) -> Iterator[None]:
         _cancelled.reset(previous)
 
 
+def context_params(cells: int, batch: int, flash: bool | None, cache_type: str) -> Any:
+    """llama.cpp's defaults, with all that decides how much memory a context takes."""
+    params = api.llama_context_default_params()
+    params.n_ctx = cells
+    params.n_batch = params.n_ubatch = batch
+    params.n_outputs_max = min(batch, MAX_OUTPUTS)
+    params.flash_attn_type = api.LLAMA_FLASH_ATTN_TYPE_AUTO if flash is None else int(flash)
+    # llama.cpp can quantise values only under flash attention.
+    params.type_k = _CACHE_TYPES[cache_type]
+    params.type_v = _CACHE_TYPES["f16" if flash is False else cache_type]
+    return params
+
+
 class Context:
     @guarded
     def __init__(
@@ -67,15 +80,8 @@ class Context:
         """`flash` is None for wherever the back end supports it. `cells` allocates fewer than
         `size`, for a context that will `become` a larger one. `on_node` is ggml's `cb_eval`.
         """
-        params = api.llama_context_default_params()
-        params.n_ctx = min(size, cells or size)
-        params.n_batch = params.n_ubatch = batch
-        params.n_outputs_max = min(batch, MAX_OUTPUTS)
+        params = context_params(min(size, cells or size), batch, flash, cache_type)
         params.n_threads = params.n_threads_batch = threads
-        params.flash_attn_type = api.LLAMA_FLASH_ATTN_TYPE_AUTO if flash is None else int(flash)
-        # llama.cpp can quantise values only under flash attention.
-        params.type_k = _CACHE_TYPES[cache_type]
-        params.type_v = _CACHE_TYPES["f16" if flash is False else cache_type]
         params.swa_full = full_swa
         params.op_offload = model.gpu_layers != 0
         if on_node:

@@ -9,7 +9,7 @@ import re
 from contextlib import ExitStack
 from pathlib import Path
 
-from chatwin.llama.context import MAX_OUTPUTS
+from chatwin.llama.context import context_params
 from chatwin.llama.library import api, backends, forget_errors
 from chatwin.llama.lifetime import guarded
 
@@ -30,12 +30,8 @@ def context_bytes(path: Path, size: int, batch: int, flash: bool, cache_type: st
         if not (model := api.llama_model_load_from_file(os.fsencode(path), params)):
             return []
         stack.callback(api.llama_model_free, model)
-        params = api.llama_context_default_params()
-        params.n_ctx, params.n_batch, params.n_ubatch = size, batch, batch
-        params.n_outputs_max = min(batch, MAX_OUTPUTS)
-        params.flash_attn_type, params.op_offload = int(flash), False
-        params.type_k = getattr(api, f"GGML_TYPE_{cache_type.upper()}")
-        params.type_v = params.type_k if flash else api.GGML_TYPE_F16
+        params = context_params(size, batch, flash, cache_type)
+        params.op_offload = False
         sizes = []
         for params.swa_full in (False, True):
             log.clear()

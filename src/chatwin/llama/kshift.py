@@ -3,7 +3,7 @@
 import weakref
 
 from chatwin.llama.context import Context
-from chatwin.llama.library import api, failure
+from chatwin.llama.library import failure
 
 
 def flush(context: Context) -> None:
@@ -22,9 +22,4 @@ def flush(context: Context) -> None:
 def decode_alone(context: Context, token: int, position: int) -> None:
     """Leave the context holding one token, at any position."""
     context.clear()
-    tokens, positions = (api.llama_token * 1)(token), (api.llama_pos * 1)(position)
-    batch = api.llama_batch_get_one(tokens, 1)
-    batch.pos = positions
-    api.llama_set_abort_callback(context.handle, api.ggml_abort_callback(), None)  # a flush's
-    if status := context.call(api.llama_decode, batch):
-        raise context.failure(status)
+    context.decode([token], position=position)
