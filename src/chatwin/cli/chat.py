@@ -7,6 +7,7 @@ from typing import Any
 from chatwin.cli import fetching
 from chatwin.cli.parser import given_options
 from chatwin.config import layered, read_config
+from chatwin.errors import ChatwinError
 from chatwin.frontends.worker import Worker
 from chatwin.models import catalog, local, names
 from chatwin.text import printable
@@ -21,6 +22,9 @@ def run(arguments: argparse.Namespace) -> int:
     worker = Worker(keywords, arguments.file, prefills=arguments.json, can_ask=can_ask)
     try:
         status = _talk(worker, arguments, keywords)
+    except ChatwinError:
+        worker.close()  # nothing was sent, and one reason for that is enough
+        raise
     finally:
         late_errors = worker.close()  # such as a last save that failed
         for message in late_errors:
