@@ -26,7 +26,9 @@ def result_of[Result](future: Future[Result], cancelled: Callable[[], bool]) -> 
     return future.result()
 
 
-def in_thread[Result](call: Callable[[], Result], cancelled: Callable[[], bool], name: str) -> Result:
+def in_thread[Result](
+    call: Callable[[], Result], cancelled: Callable[[], bool], name: str
+) -> Result:
     """For a call that cannot be stopped. Once cancelled, it is left to end by itself."""
     from concurrent.futures import Future
 

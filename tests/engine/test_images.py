@@ -12,6 +12,7 @@ import pytest
 from chatwin import Cancelled, ChatwinError, History, Image, UsageError, events
 from chatwin.chat import transcript
 from chatwin.documents import images
+from chatwin.engine.tuning import hardware
 from chatwin.llama.context import Context
 from chatwin.llama.projector import Projector, mtmd
 from chatwin.prompt import runs
@@ -231,6 +232,45 @@ def test_a_model_that_cannot_see_says_so_and_loses_nothing(seeing, tiny, tmp_pat
     resumed.configure(mmproj=projector)
     resumed.prefill()
     assert "[image]" in resumed.held
+
+
+def test_an_image_that_is_attached_or_undone_is_seen_in_a_new_window(seeing, tiny, tmp_path):
+    talk = seeing()
+    (tokens,) = talk.attach(RED).values()
+    talk.configure(ctx=768)
+    assert talk.count_tokens("") == tokens
+    show(talk)
+    assert talk.held.count("[image]") == 1
+
+    talk.undo()
+    talk.configure(ctx=512)
+    talk.do("/restore")
+    assert talk.held.count("[image]") == 1
+
+    talk.attach(BLUE)
+    talk.configure(model=shutil.copy(tiny, tmp_path / "blind.gguf"))
+    with pytest.raises(UsageError, match="cannot see"):
+        talk.send("Look.")
+    assert talk.attached == (BLUE,)
+
+
+def test_a_projector_that_cannot_work_is_refused_when_it_is_named(seeing, tiny, tmp_path):
+    cut = vision.tiny_projector(tmp_path / "cut.gguf")
+    os.truncate(cut, cut.stat().st_size // 2)
+    talk = seeing(mmproj=None)
+    for bad in (tiny, tmp_path / "missing.gguf", cut):
+        with pytest.raises(ChatwinError, match=bad.name):
+            talk.configure(mmproj=bad)
+    assert talk.options.mmproj is None
+    with pytest.raises(UsageError, match="does not let a model see"):
+        seeing(mmproj=tiny)
+
+
+def test_a_projector_that_memory_cannot_hold_is_refused(seeing, tmp_path, monkeypatch):
+    talk = seeing(mmproj=vision.tiny_projector(tmp_path / "large.gguf"))
+    monkeypatch.setattr(hardware, "usable_memory", lambda: 1000)
+    with pytest.raises(ChatwinError, match=r"large\.gguf, which lets .* memory is free"):
+        talk.attach(RED)
 
 
 def test_another_projector_does_not_reuse_the_cache(seeing, encoded, tmp_path):

@@ -1,6 +1,7 @@
 """Whether a model and its window fit in memory."""
 
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from chatwin import files, memo
@@ -66,6 +67,16 @@ def check(file: LocalModel, weights: int, header: Header, ctx: int, chosen: Sett
             f"{file.name} takes {byte_size(file.size)} and a window of {ctx:,} tokens takes "
             f"{byte_size(window)}, but only {byte_size(usable)} of memory is free. "
             + _what_fits(header, ctx, chosen, usable - weights)
+        )
+
+
+def check_projector(path: Path) -> None:
+    """It is read whole, not mapped, and only once the model and its window are in memory."""
+    size, usable = path.stat().st_size, hardware.usable_memory()
+    if size > usable:
+        raise ChatwinError(
+            f"{path.name}, which lets the model see images, takes {byte_size(size)}, but only "
+            f"{byte_size(usable)} of memory is free. Close other programs, or use a smaller model."
         )
 
 

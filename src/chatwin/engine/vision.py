@@ -5,14 +5,16 @@ embeddings are kept for as long as its image may be in the window.
 """
 
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
-from chatwin import files, memo
+from chatwin import files, memo, waiting
 from chatwin.chat.messages import Image
+from chatwin.engine import memory
 from chatwin.engine.engine import Engine
 from chatwin.engine.tuning.settings import Settings
 from chatwin.llama import library
@@ -23,6 +25,8 @@ from chatwin.prompt.lru import SizedCache
 
 if TYPE_CHECKING:
     from chatwin.llama.projector import Embeddings, Projector, Tile
+
+Size = tuple[int, int]
 
 _MOST_CELLS = 1024  # of one image
 _SHRINK, _LEAST_SIDE = 0.9, 64
@@ -37,7 +41,7 @@ _loading = threading.Lock()
 @dataclass
 class _Run:
     image: Image
-    size: tuple[int, int]
+    size: Size
     piece: int  # which of the image's pieces the tile is
     tile: Tile
     embeddings: Embeddings | None = None
@@ -64,7 +68,7 @@ class Vision:
         is_enlarging = projectors.checked_kind(path) == _ENLARGING
         most_cells = min(_FOUR_TILES, self._ctx // 4) if is_enlarging else None
         self._identity = files.fingerprint(path), most_cells
-        projector = self._load(path, most_cells)
+        projector = self._load(path, most_cells, progress.cancelled)
         cell_bytes = 4 * projector.width
         self._layouts = SizedCache[tuple[Image, int], _Layout](
             _WINDOWS_KEPT * self._ctx * cell_bytes, lambda _, layout: len(layout[0]) * cell_bytes
@@ -106,13 +110,15 @@ class Vision:
         for head in embeddings.keys() & self._runs.keys():
             self._runs[head].embeddings = embeddings[head]
 
-    def _load(self, path: Path, most_cells: int | None) -> Projector:
+    def _load(self, path: Path, most_cells: int | None, cancelled: Callable[[], bool]) -> Projector:
         from chatwin.llama.projector import Projector
 
         model, threads = self._engine.model, self._settings.threads
         on_gpu = library.HAS_GPU and self._settings.gpu_layers != 0
-        with _loading:
+        with waiting.holding(_loading, cancelled):
             if not (projector := _loaded.get(key := (model.handle, self._identity, threads))):
+                if not on_gpu:
+                    memory.check_projector(path)
                 projector = _loaded[key] = Projector(
                     path, model, threads=threads, on_gpu=on_gpu, most_cells=most_cells
                 )
@@ -134,17 +140,25 @@ class Vision:
             tokens += run
         return tokens, own
 
-    def _fitting_size(self, image: Image, budget: int) -> tuple[int, int]:
+    def _fitting_size(self, image: Image, budget: int) -> Size:
         """The largest size within the budget, or else the largest of those that come closest."""
         from chatwin.documents import images
 
-        sizes = [images.size_of(image.data)]
-        while max(sizes[-1]) > _LEAST_SIDE:
-            scale = _SHRINK ** len(sizes)
-            width, height = (max(1, round(side * scale)) for side in sizes[0])
-            sizes.append((width, height))
-        return min(sizes, key=lambda size: max(budget, self._cells(size)))
+        cells: dict[Size, int] = {}
+        for size in _ever_smaller(images.size_of(image.data)):
+            cells[size] = self._cells(size)
+            if cells[size] <= budget:
+                break
+        return min(cells, key=cells.__getitem__)
 
-    def _cells(self, size: tuple[int, int]) -> int:
+    def _cells(self, size: Size) -> int:
         assert self._projector
         return sum(len(p) if isinstance(p, list) else p.cells for p in self._projector.split(size))
+
+
+def _ever_smaller(size: Size) -> Iterator[Size]:
+    for step in count():
+        width, height = (max(1, round(side * _SHRINK**step)) for side in size)
+        yield width, height
+        if max(width, height) <= _LEAST_SIDE:
+            return

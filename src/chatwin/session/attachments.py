@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from chatwin.chat.messages import File, Image
 from chatwin.events import Info
+from chatwin.session import sight
 from chatwin.window.manager import WindowManager
 
 Attachable = str | os.PathLike[str] | File
@@ -32,7 +33,7 @@ def read(window: WindowManager, named: Iterable[Attachable]) -> tuple[File, ...]
             attached.append(source)
         else:
             attached += (_file(label, content) for label, content in next(contents))
-    if any(isinstance(file, Image) for file in attached):
+    if sight.any_image(attached):
         window.require_sight()
     return tuple(attached)
 

@@ -3,18 +3,21 @@
 Whatever can fail is done before the window that is being replaced is touched.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from chatwin.chat.chat import Chat
+from chatwin.chat.messages import File
 from chatwin.engine import slot as slots
 from chatwin.engine.tuning import settings
-from chatwin.errors import Cancelled, ChatwinError, UsageError
+from chatwin.errors import ChatwinError, UsageError
 from chatwin.events import Info, Notify
 from chatwin.models import catalog, names
 from chatwin.models.local import LocalModel
 from chatwin.options import DEFAULT_CTX, Options
+from chatwin.session import sight
 from chatwin.window import admission
 from chatwin.window.manager import WindowManager, fetch_report
 
@@ -27,11 +30,15 @@ class Opener:
     tools: tuple[str, ...] = ()  # the definitions that every chat of the session shows
 
     def first(self, options: Options) -> WindowManager:
+        _check_projector(options.mmproj)
         model = self._obtain(options.model)
         return self.new(_on_model(Chat(options), model), None)
 
     def new(self, chat: Chat, old: WindowManager | None) -> WindowManager:
         window = self._open(chat, old)
+        if _has_images(chat):
+            sight.offer(window)
+        window.size(window.chat)  # this template may refuse what another has held
         window.forget_evicted()
         return window
 
@@ -51,9 +58,15 @@ class Opener:
         _resize(window, chat.options.ctx or DEFAULT_CTX)
         return window
 
-    def reconfigured(self, old: WindowManager, changes: Mapping[str, Any]) -> WindowManager:
+    def reconfigured(
+        self, old: WindowManager, changes: Mapping[str, Any], attached: Iterable[File]
+    ) -> WindowManager:
         chat = self._changed(old.chat, changes, old.slot.engine.file)
         window = self._open(chat, old, reload="model" in changes)
+        if changes.get("mmproj"):
+            window.require_sight()  # only loading it shows that it fits this model
+        elif window.slot.vision is not old.slot.vision and _has_images(chat, attached):
+            sight.offer(window)
         window.take_over(old)
         _resize(window, old.ctx)
         return window
@@ -68,31 +81,14 @@ class Opener:
         window = WindowManager(chat, slot, self.notify, self.cancelled)
         if slot.settings.gpu_layers == 0 and chat.options.gpu_layers:
             self._say_no_gpu(chat, old)
-        if any(exchange.images for exchange in chat.everything):
-            self._show_images(window, old)
-        window.size(chat)  # this template may refuse what another has held
         return window
 
     def _say_no_gpu(self, chat: Chat, old: WindowManager | None) -> None:
         if not old or old.chat.options.gpu_layers != chat.options.gpu_layers:
             self.notify(Info(settings.NO_GPU))
 
-    def _show_images(self, window: WindowManager, old: WindowManager | None) -> None:
-        """A model that cannot see goes on with the chat, unless its projector is the change."""
-        try:
-            window.require_sight()
-        except Cancelled:
-            raise
-        except ChatwinError as error:
-            is_same_chat = old and old.chat.id == window.chat.id
-            if old and is_same_chat and old.slot.vision is window.slot.vision:
-                return  # it has been said
-            if window.chat.options.mmproj and is_same_chat:
-                raise
-            kept = "This chat's images are kept, but the model gets only their names."
-            self.notify(Info(f"{kept} " + error.message))
-
     def _changed(self, chat: Chat, changes: Mapping[str, Any], loaded: LocalModel | None) -> Chat:
+        _check_projector(changes.get("mmproj"))
         if "model" not in changes:
             return chat.changing(changes)
         model = self._obtain(changes["model"])
@@ -116,6 +112,18 @@ def check_tools(slot: slots.Slot, chat: Chat) -> None:
             f"{slot.engine.file.name} cannot call tools, as its chat template has no way to. "
             "HuggingFaceTB/SmolLM3-3B:Q4_K_M and Qwen/Qwen3-8B-GGUF can."
         )
+
+
+def _check_projector(mmproj: str | None) -> None:
+    """By its header alone, since the chat may never need it."""
+    if mmproj:
+        from chatwin.models import projectors
+
+        projectors.checked_kind(Path(mmproj))
+
+
+def _has_images(chat: Chat, attached: Iterable[File] = ()) -> bool:
+    return sight.any_image(attached) or any(exchange.images for exchange in chat.everything)
 
 
 def _on_model(chat: Chat, model: LocalModel) -> Chat:

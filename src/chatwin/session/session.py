@@ -16,7 +16,7 @@ from chatwin.engine import memory
 from chatwin.errors import ChatwinError, UsageError, never
 from chatwin.events import Context, Dropped, Info, Notify, Reply, Status
 from chatwin.options import Options
-from chatwin.session import attachments, automatic, sources
+from chatwin.session import attachments, automatic, sight, sources
 from chatwin.session.ahead import Ahead
 from chatwin.session.attachments import Attachable
 from chatwin.session.history import History
@@ -331,6 +331,8 @@ class Session:
     def restore(self) -> Exchange:
         """Bring back what the last undo, retry or edit replaced; in a fork, if more followed."""
         window = self._idle
+        if self._versions.latest(window.chat).images:
+            sight.offer(window)
         self._keeper.change_to(window, self._versions.restore(window.chat))
         return self.exchange()
 
@@ -368,7 +370,7 @@ class Session:
             runner = runner.restart(changes["mcp"])
         opener = replace(self._opener, tools=runner.definitions)
         try:
-            self._open = opener.reconfigured(window, changes)
+            self._open = opener.reconfigured(window, changes, self.attached)
             self._opener, self._runner, runner = opener, runner, self._runner
         finally:
             if runner is not self._runner:  # whichever of the two is no longer needed

@@ -51,6 +51,8 @@ class Turn:
 
     def ask(self, asked: Exchange) -> Stream:
         window = self.window
+        if asked.images:  # the model may have changed since they were attached
+            window.require_sight()
         asked = sources.with_schema(window, asked, self.options.schema)
         admission.check_message(window.slot, window.chat, asked)
         window.update(self.journal.record(replace(window.chat, unanswered=asked)))
