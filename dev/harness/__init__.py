@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 ROOT = Path(__file__).parents[2]
 CHATWIN = str(Path(sys.executable).with_name("chatwin"))
@@ -23,6 +24,17 @@ def environment(home: Path, **extra: str) -> dict[str, str]:
         "OLLAMA_MODELS": str(home / "no-ollama"),
         **extra,
     }
+
+
+def published(repository: str, *files: str) -> Path:
+    """A folder with these files of a repository on Hugging Face."""
+    from chatwin.models import hub
+    from chatwin.models.names import Repository
+    from chatwin.models.progress import Progress, silent
+
+    with mock.patch.dict(os.environ, CHATWIN_MODELS=str(ROOT / ".cache" / "published")):
+        progress = Progress(lambda: False, silent)
+        return hub.fetch_files(Repository(repository), list(files), progress)[0].parent
 
 
 def pulled(name: str) -> Path:

@@ -99,7 +99,6 @@ KINDS: dict[str, tuple[str, dict[str, Any], list[dict[str, tuple[int, ...]]]]] =
 }
 # Same weights, same speed, but llama.cpp's shift spoils them unless it is corrected.
 UNSOUND = {
-    "smollm3": ("smollm3", {}),
     "attn_factor": ("llama", {"rope.scaling.attn_factor": 1.19}),
     "yarn": (
         "llama",

@@ -14,7 +14,7 @@ from PIL import Image, ImageDraw
 
 from chatwin.llama.library import quantize
 from chatwin.models import convert
-from dev.harness import ROOT, models
+from dev.harness import ROOT, models, published
 
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
@@ -91,12 +91,15 @@ def smolvlm() -> Path:
 
 
 def _convert(scratch: Path, model: Path) -> None:
-    from huggingface_hub import snapshot_download
-
-    wanted = ["model.safetensors", "*config.json", "tokenizer.json"]
-    snapshot_download(SMOLVLM, allow_patterns=wanted, local_dir=scratch)
-    config = json.loads((scratch / "config.json").read_bytes())
-    stored = SafetensorsLocal(scratch / "model.safetensors").tensors
+    descriptions = (
+        "config.json",
+        "generation_config.json",
+        "tokenizer_config.json",
+        "tokenizer.json",
+    )
+    source = published(SMOLVLM, "model.safetensors", *descriptions)
+    config = json.loads((source / "config.json").read_bytes())
+    stored = SafetensorsLocal(source / "model.safetensors").tensors
     seeing = {name for name in stored if ".vision_model." in name or ".connector." in name}
     _write_projector(
         model.with_name(f"mmproj-{model.name}"), config, {n: stored[n] for n in seeing}
@@ -106,7 +109,7 @@ def _convert(scratch: Path, model: Path) -> None:
         name.replace(".text_model.", "."): stored[name] for name in stored if name not in seeing
     }
     family = convert.FAMILIES["LlamaForCausalLM"]._replace(vocab_size=config["vocab_size"])
-    convert.write_exact(scratch, config["text_config"], family, text, scratch / "exact")
+    convert.write_exact(source, config["text_config"], family, text, scratch / "exact")
     quantize(scratch / "exact", scratch / "quantised", "Q8_0")
     (scratch / "quantised").replace(model)
 

@@ -2,13 +2,12 @@ import json
 import random
 
 import pytest
-from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 from chatwin.errors import ChatwinError
 from chatwin.llama.model import Model
 from chatwin.models import catalog
-from dev.harness import ROOT, SMALL_MODEL
+from dev.harness import ROOT, SMALL_MODEL, published
 from tests.talk import Talk, reply_in
 
 PIECES = [
@@ -20,7 +19,7 @@ PIECES = [
 
 
 def assert_tokenizes_as_published(path, repository):
-    file = hf_hub_download(repository, "tokenizer.json", cache_dir=ROOT / ".cache" / "hub")
+    file = published(repository, "tokenizer.json") / "tokenizer.json"
     reference, model = Tokenizer.from_file(file).compile(), Model(path, vocab_only=True)
     chance = random.Random(0)
     texts = ["".join(chance.choices(PIECES, k=12)) for _ in range(300)]

@@ -45,8 +45,9 @@ def both(workers):
 
 @pytest.fixture(scope="module")
 def deep(tmp_path_factory):
-    """Enough layers for two workers. The last has no RoPE, so its shift must be corrected."""
-    with patch.dict(models.KINDS, deep=("smollm3", {}, models.KINDS["plain"][2] * 2)):
+    """Enough layers for two workers. Its RoPE is scaled, so its shift must be corrected."""
+    scaled = {"rope.scaling.attn_factor": 1.19}
+    with patch.dict(models.KINDS, deep=("llama", scaled, models.KINDS["plain"][2] * 2)):
         return models.tiny(tmp_path_factory.mktemp("deep") / "deep.gguf", "deep", ends_turns=False)
 
 
@@ -193,7 +194,7 @@ def test_a_port_that_is_not_our_worker_is_an_error(tiny, monkeypatch, answer, re
 
 @needs_rpc
 def test_a_worker_that_goes_right_after_its_greeting_is_an_error(tiny):
-    with impostor(hello(7)) as address:
+    with impostor(hello(handshake._MAJOR)) as address:
         done = run("-m", tiny, "--rpc", address, "-p", "Hello")
     assert done.returncode == 1 and f"Lost the worker at {address}" in done.stderr
 

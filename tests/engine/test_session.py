@@ -143,7 +143,7 @@ def thinker(model, **options):
 
 def test_a_reply_with_no_answer_is_a_failure_and_can_be_continued(tiny):
     talk = thinker(tiny)
-    with pytest.raises(chatwin.NoAnswer, match="max-tokens"):
+    with pytest.raises(chatwin.NoAnswer, match="max_tokens="):
         talk.send("Why?")
     assert talk.last.reply.reasoning and of(events.Thinking, talk.do("/continue"))
 

@@ -56,10 +56,17 @@ def test_quantised_weights_do_not_blur_the_verdict(smol_as, tmp_path, quant):
     sound = Probe(context_for(smol_as(quant)))
     assert sound.learn() == Shift() and sound.error(Shift()) < 0.002
 
-    probe = Probe(context_for(models.relabelled(smol_as(quant), tmp_path / "m.gguf", "smollm3")))
+    scaled = models.relabelled(smol_as(quant), tmp_path / "m.gguf", "attn_factor")
+    probe = Probe(context_for(scaled))
     learnt = probe.learn()
-    assert [layer.has_rope for layer in learnt.corrections] == [n % 4 != 3 for n in range(30)]
+    assert [layer.scale for layer in learnt.corrections] == pytest.approx([1.19] * 30, rel=1e-3)
     assert probe.error(learnt) < 0.002 and probe.error(Shift()) > 4 * TOLERANCE
+
+
+def test_a_layer_without_rope_needs_no_correction(tmp_path, monkeypatch):
+    monkeypatch.setitem(models.KINDS, "deep", ("smollm3", {}, models.KINDS["plain"][2] * 2))
+    path = models.tiny(tmp_path / "m.gguf", "deep")
+    assert shift.verified(context_for(path), Header.read(path), "key") == Shift()
 
 
 @pytest.mark.parametrize("kind", models.UNSOUND)

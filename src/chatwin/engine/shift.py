@@ -1,9 +1,9 @@
 """Shifts keys to new positions, correctly, on models where llama.cpp alone does not.
 
-llama.cpp's K-shift rotates layers that have no RoPE, and applies `attn_factor` or YaRN's scale to
-every key again. Both show in the keys of a lone token. It attends only to itself, so its keys at
-two positions differ by the rotation alone, however coarse the weights are. Comparing them gives a
-correction for each layer, and a second token then verifies the corrected shift.
+llama.cpp's K-shift applies `attn_factor` or YaRN's scale to every key again. That, and any other
+mistake, shows in the keys of a lone token. It attends only to itself, so its keys at two positions
+differ by the rotation alone, however coarse the weights are. A shift that cancels out gives a
+correction for each layer, and a real shift then verifies it.
 """
 
 import os
@@ -35,22 +35,18 @@ _Layer = tuple[NDArray[np.int32], state.Rows]  # its cells' positions and keys
 class Correction:
     """What one layer's keys need after a K-shift."""
 
-    has_rope: bool
     scale: float  # what the K-shift multiplies the rotary dimensions by
     unscaled: list[int]  # the other dimensions
 
     @property
     def is_needed(self) -> bool:
-        return not self.has_rope or self.scale != 1
+        return self.scale != 1
 
     def apply(self, keys: state.Rows, old: state.Rows, unmoved: NDArray[np.bool_]) -> None:
-        if not self.has_rope:
-            keys[:] = old
-        else:
-            bits = state.magnitudes(keys).view(np.uint16)
-            bits[:] = _quotients(self.scale).take(bits)
-            keys[:, self.unscaled] = old[:, self.unscaled]
-            keys[unmoved] = old[unmoved]  # pinned keys would otherwise gather rounding for ever
+        bits = state.magnitudes(keys).view(np.uint16)
+        bits[:] = _quotients(self.scale).take(bits)
+        keys[:, self.unscaled] = old[:, self.unscaled]
+        keys[unmoved] = old[unmoved]  # pinned keys would otherwise gather rounding for ever
 
 
 @dataclass(frozen=True)
@@ -128,17 +124,12 @@ class Probe:
         self._distance = min(_DISTANCE, like.size - 2)
 
     def learn(self) -> Shift:
-        context, token = self.context, self.context.model.vocab_size // 3
-        near, far = self._alone(token, 0), self._alone(token, self._distance)
-        saved = context.save()
-        context.shift(0, -self._distance)
-        kshift.flush(context)
-        moved = self._keys()
-        context.load(saved)
+        context = self.context
+        before = self._alone(context.model.vocab_size // 3, self._distance)
         context.shift(0, 1)  # a shift that cancels out does all but rotate
         context.shift(0, -1)
         kshift.flush(context)
-        corrections = tuple(map(self._explain, near, far, moved, self._keys()))
+        corrections = tuple(map(self._explain, before, self._keys()))
         return Shift(corrections if any(layer.is_needed for layer in corrections) else ())
 
     def error(self, shift: Shift) -> float:
@@ -151,14 +142,12 @@ class Probe:
             shift.finish(context, 0)
         return float(np.max(list(map(key_error, near, self._keys()))))
 
-    def _explain(self, near: Keys, far: Keys, moved: Keys, unmoved: Keys) -> Correction:
-        scaled = unmoved != far
-        scale = float(np.median(unmoved[scaled] / far[scaled])) if scaled.any() else 1.0
-        if key_error(near, far) < key_error(near, np.where(scaled, moved / scale, moved)) / 2:
-            return Correction(False, 1.0, [])
+    def _explain(self, before: Keys, after: Keys) -> Correction:
+        scaled = after != before
+        scale = float(np.median(after[scaled] / before[scaled])) if scaled.any() else 1.0
         is_partial = scale != 1 and self.context.cache_type == "f16"
-        unscaled = np.flatnonzero(~scaled & (far != 0)).tolist() if is_partial else []
-        return Correction(True, scale, unscaled)
+        unscaled = np.flatnonzero(~scaled & (before != 0)).tolist() if is_partial else []
+        return Correction(scale, unscaled)
 
     def _alone(self, token: int, position: int) -> list[Keys]:
         kshift.decode_alone(self.context, token, position)

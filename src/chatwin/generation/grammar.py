@@ -108,6 +108,6 @@ def _unenforceable(cause: str) -> UsageError:
     cause = " ".join(cause.split()).rstrip(".")
     if "coerce_one_of" in cause:
         cause = "the choices of a oneOf may overlap. Use anyOf"
-    elif "does not fetch" in cause:
+    elif "is not present in a registry" in cause:
         cause = "a $ref points outside it. Copy that part into $defs"
     return UsageError(f"The schema cannot be enforced: {cause}.")

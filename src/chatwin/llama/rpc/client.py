@@ -67,13 +67,12 @@ class Client:
         return self._wait(self.submit(work, user))
 
     def submit[Result](self, work: Callable[[], Result], user: object = None) -> Future[Result]:
-        """`user` tells contexts apart. This never blocks, so a finalizer may call it."""
+        """`user` is the context at work, if any. This never blocks, so a finalizer may call it."""
 
         def job() -> Result:
-            if user != self._last_user:
-                self._last_user = user
-                for connection in list(self._connections.values()):
-                    connection.forget_graph()
+            if user and user != self._last_user:
+                _forget_graph(user)
+            self._last_user = user
             return work()
 
         self._jobs.put((job, done := Future[Result]()))
@@ -107,8 +106,10 @@ class Client:
             self._connecting = address
             # llama.cpp finds a connection by this text, and ignores what follows the port.
             endpoint = f"{peer[0]}:{peer[1]}#{self._serial}"
-            connection = self._connections[peer] = Connection(address, endpoint, self.submit)
-            self._connecting = ""
+            try:
+                connection = self._connections[peer] = Connection(address, endpoint, self.submit)
+            finally:
+                self._connecting = ""
         return connection
 
     def _lose(self) -> None:
@@ -125,6 +126,16 @@ class Client:
         advice = "and then chatwin" if self._connecting else "or its tunnel, and go on"
         lost = f"the worker at {which}" if which else "a worker"
         self._loss.set_result(f"Lost {lost}. The chat is kept. Restart the worker {advice}.")
+
+
+def _forget_graph(context: object) -> None:
+    """Make the context's next decode build a new graph, and so send it.
+
+    A worker drops its graphs when any buffer is freed, even another context's. llama.cpp would
+    still ask it to run one of them again, and the worker would hang up.
+    """
+    library.api.llama_set_embeddings(context, True)
+    library.api.llama_set_embeddings(context, False)
 
 
 def _on_abort(message: bytes) -> None:
