@@ -227,3 +227,10 @@ def test_no_setting_waits_for_a_pipe(tiny, tmp_path, name):
     os.mkfifo(tmp_path / "fifo")
     with pytest.raises(ChatwinError, match="is a pipe"):
         Talk(tiny).do(f"/set {name} fifo")
+
+
+@pytest.mark.parametrize("name", ["system-file", "template", "schema", "mcp", "mmproj"])
+def test_empty_quotes_take_a_file_setting_back(tiny, name):
+    talk = Talk(tiny, system="Be brief.", schema='{"type": "boolean"}')
+    talk.do(f'/set {name} ""')
+    assert not getattr(talk.options, name.removesuffix("-file"))

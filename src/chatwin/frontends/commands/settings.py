@@ -25,8 +25,11 @@ def name_and_value(argument: str) -> tuple[str, str | None]:
 
 
 def changes(name: str, value: str, tell: Callable[[str], None]) -> dict[str, Any]:
-    if name.replace("_", "-") in _FILE_SETTINGS and _is_pipe(value):
-        raise ChatwinError(f"{value} is a pipe or a device, and may never end. Name a file.")
+    if (flag := name.replace("_", "-")) in _FILE_SETTINGS:
+        if not value:
+            return {"system": ""} if flag == "system-file" else {flag: None}
+        if _is_pipe(value):
+            raise ChatwinError(f"{value} is a pipe or a device, and may never end. Name a file.")
     parsed = options.parse_setting(name, value, tell)
     return {"save": True} if parsed == {"save": None} else parsed  # such a chat saves by default
 
