@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 from chatwin.frontends.drawing import pen
 from chatwin.frontends.drawing.reply import DrawnReply
+from chatwin.frontends.drawing.screen import Screen
+from chatwin.frontends.events import Entry
 
 SAMPLE = """# Plan
 
@@ -198,3 +200,11 @@ operands = st.lists(st.sampled_from(CODE_AND_MATHS), min_size=1, max_size=6).map
 def test_code_and_maths_show_every_character(place, code):
     text = re.sub(r"\x1b\[[\d;]*m|[\s│]", "", raw([place.format(code) + "\n"]))
     assert f"So{code}".replace(" ", "") in text
+
+
+def test_a_long_transcript_is_whole_and_only_its_end_is_drawn():
+    entries = [Entry(str(n), "Hi\x1b[2J", (), f"**r{n}.**\n") for n in range(150)]
+    Screen(stream := io.StringIO()).transcript(entries, lambda: False)
+    written = stream.getvalue()
+    assert re.findall(r"r(\d+)\.", written) == [entry.heading for entry in entries]
+    assert written.count("**r") == 50 and "\x1b[2J" not in written

@@ -5,7 +5,6 @@ import sys
 import threading
 from dataclasses import replace
 from functools import cached_property
-from itertools import takewhile
 from typing import TYPE_CHECKING, Protocol, Self, TextIO
 
 from chatwin import events
@@ -147,7 +146,7 @@ class Display:
     def _draw_until_ctrl_c(self, transcript: Transcript) -> None:
         stopped = threading.Event()
         with on_ctrl_c(stopped.set):
-            self.screen.transcript(takewhile(lambda _: not stopped.is_set(), transcript.entries))
+            self.screen.transcript(transcript.entries, stopped.is_set)
 
     def _replay(self, reopened: Reopened) -> None:
         for exchange in reopened.exchanges[-_EXCHANGES_REPLAYED:]:

@@ -96,10 +96,7 @@ class Transcript(events.Info):
 
     @classmethod
     def of(cls, entries: Sequence[Entry]) -> Transcript:
-        texts = (
-            "\n".join([f"[{e.heading}]", f"> {e.question}", *e.steps, e.reply]) for e in entries
-        )
-        return cls("\n\n".join(texts), entries)
+        return cls("\n\n".join(entry.text for entry in entries), entries)
 
 
 @dataclass(frozen=True)
@@ -110,6 +107,10 @@ class Entry:
     question: str
     steps: tuple[str, ...]
     reply: str
+
+    @property
+    def text(self) -> str:
+        return "\n".join([f"[{self.heading}]", f"> {self.question}", *self.steps, self.reply])
 
 
 Event = (

@@ -2,7 +2,7 @@
 
 import base64
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import TextIO
 
 from rich.console import Console
@@ -16,6 +16,7 @@ _WIDEST_PICTURE = 100
 _BAR = 20
 _NARROWEST_COLUMN = 24
 _SECONDS_TO_ESTIMATE = 2
+_MOST_ENTRIES_DRAWN = 100  # earlier ones are plain text: Markdown takes milliseconds for each
 
 
 class Screen:
@@ -57,8 +58,13 @@ class Screen:
                 self.say(lead + line.plain.rstrip())
                 lead = " " * len(lead)
 
-    def transcript(self, entries: Iterable[Entry]) -> None:
-        for entry in entries:
+    def transcript(self, entries: Sequence[Entry], is_stopped: Callable[[], bool]) -> None:
+        for number, entry in enumerate(entries):
+            if is_stopped():
+                return
+            if number < len(entries) - _MOST_ENTRIES_DRAWN:
+                self._write(f"\n{printable(entry.text)}\n")
+                continue
             self.say(f"\n── {entry.heading} ──", "cyan")
             self.say(f"> {entry.question}", "bold")
             for step in entry.steps:
