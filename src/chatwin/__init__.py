@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from chatwin.session.session import Session
     from chatwin.store.chats import SavedChat
 
-__version__ = "1.1.0.dev0"
+__version__ = "1.1.0"
 __all__ = [
     "Cancelled",
     "ChatwinError",
