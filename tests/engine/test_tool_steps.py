@@ -97,6 +97,22 @@ def test_a_long_result_becomes_a_document_and_stays_text(scripted):
     assert ends == talk.held.count("<|im_end|>") - 1
 
 
+def test_the_results_of_one_step_share_the_window(scripted):
+    def page(n: int) -> str:
+        """A page of the manual."""
+        return "".join(f"Rule {n}.{line} is calm.\n" for line in range(20))
+
+    calls = "\n".join(call("page", n=n) for n in range(6))
+    talk = scripted(calls, "Done.", tools=[page], max_tokens=999)
+    assert talk.send("Read it all.").text == "Done."
+
+
+def test_a_step_that_is_larger_than_the_window_leaves_it(scripted):
+    talk = scripted("\n".join(call(n=n) for n in range(28)), max_tokens=999)
+    assert reply_in(talk.do("Go.")).stop == "full" and len(talk.last.steps) == 29
+    talk.check()
+
+
 def test_calls_to_a_definition_go_back_to_the_caller(scripted):
     definition = {"type": "function", "function": {"name": "square", "parameters": {}}}
     (made,) = scripted(call(n=3), tools=[definition]).send("Go.").calls

@@ -18,6 +18,8 @@ from chatwin.window.manager import WindowManager
 Approve = Callable[[str, dict[str, Any]], bool]
 
 _REFUSED = "The user did not allow this call. Do not try it again."
+_IN_PARTS = "The result is long, so only parts of it follow."
+_SHORT_RESULT = 16  # tokens; saying that a result is long takes as many
 
 
 @dataclass(frozen=True)
@@ -64,11 +66,30 @@ def result_message(
     window: WindowManager, index: sources.LazyIndex, asked: Exchange, call: ToolCall, text: str
 ) -> Message:
     """A result that would crowd the window becomes a document, and its best passages are shown."""
-    room = sources.spare_room(window, asked.asking(asked.question)) // 2
+    room = _room_for_result(window, asked, call)
     if admission.estimate(window.slot, text) <= room:
         return Message("tool", (ToolResult(call.id, call.name, text),))
-    document = Document(f"result of {call.name}", text)
+    document = _document(call, text)
     passages = sources.consult(window, index, Message.user(asked.question.text, document), room)
     window.notify(events.Recalled.of(passages))
-    note = ToolResult(call.id, call.name, "The result is long, so only parts of it follow.")
-    return Message("tool", (document, note, *passages))
+    return _in_parts(call, document).adding(*passages)
+
+
+def _room_for_result(window: WindowManager, asked: Exchange, call: ToolCall) -> int:
+    """Older steps can leave the window. This one cannot, so its results share what it leaves."""
+    calling = next(
+        message
+        for message in reversed(asked.messages)
+        if any(made.id == call.id for made in message.all(ToolCall))
+    )
+    bare = [_in_parts(made, _document(made, "")) for made in calling.all(ToolCall)]
+    step = Exchange((asked.question, calling, *bare))
+    return max(_SHORT_RESULT, sources.spare_room(window, step) // max(2, len(bare)))
+
+
+def _document(call: ToolCall, text: str) -> Document:
+    return Document(f"result of {call.name}", text)
+
+
+def _in_parts(call: ToolCall, document: Document) -> Message:
+    return Message("tool", (document, ToolResult(call.id, call.name, _IN_PARTS)))

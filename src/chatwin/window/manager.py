@@ -116,7 +116,8 @@ class WindowManager:
         return shorter
 
     def end_turn(self) -> None:
-        if len(self.chat.exchanges) - 1 in self.chat.pins:  # a new reply may have outgrown its pin
+        # A new reply may have outgrown its pin, and a tool step the whole window.
+        if len(self.chat.exchanges) - 1 in self.chat.pins or self._cells(self.chat) > self.ctx:
             self.fit()
         self.evict(self.policy.after_turn(self.chat, self.ctx - self.used))
 
