@@ -172,6 +172,17 @@ def test_images_are_scaled_to_fit_and_refused_if_they_cannot(seeing):
     assert not small.attached
 
 
+def test_attached_images_that_a_new_window_cannot_hold_are_not_read_ahead(seeing, encoded):
+    talk = seeing(projector=GEMMA, ctx=2048)
+    talk.attach(*(Image(f"{n}.png", vision.picture(size=(100 + n, 90))) for n in range(16)))
+    talk.configure(ctx=256)
+    talk.type("What are these?")
+    assert not encoded
+    with pytest.raises(ChatwinError, match="no room to talk in a window of 256"):
+        talk.send("What are these?")
+    assert len(talk.attached) == 16
+
+
 @pytest.mark.parametrize("size", [(1, 1), (2048, 1), (3, 2048)])
 @pytest.mark.parametrize("projector", [QWEN, GEMMA])
 def test_any_shape_can_be_sent(seeing, projector, size):

@@ -25,7 +25,7 @@ def steps(
     prompter, shown = window.prompter, window.chat.window
     typed, content, images = pending.text, pending.prompt, pending.all(Image)
     if admission.message_size(window.slot, pending) > window.ctx - window.system_tokens:
-        content = ""
+        content, images = "", ()
 
     def prefill(target: list[int], text: str, *, logits: bool = False) -> Iterator[float]:
         # An abort costs recurrent memory all since its last checkpoint, but an image takes longer.
