@@ -188,6 +188,13 @@ def test_a_result_is_bounded():
     assert run(flood).removeprefix("x" * MAX_RESULT) == "\n[1,234 more characters were cut]"
 
 
+def test_only_the_types_that_the_model_fills_in_need_exist():
+    def count(day: "date", db: Unimported) -> Unimported:  # noqa: F821, UP037
+        return day.year
+
+    assert Toolbox([partial(count, db=None)]).run(call("count", day="2001-02-03")) == "2001"
+
+
 def opaque(connection: socket.socket): ...
 def unknown(thing: Missing): ...  # noqa: F821
 

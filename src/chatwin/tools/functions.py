@@ -1,9 +1,11 @@
 """Makes a tool of a Python function, from its signature and its docstring."""
 
 import inspect
-from collections.abc import Callable
+from annotationlib import Format
+from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Annotated, Any
+from types import SimpleNamespace
+from typing import Annotated, Any, get_type_hints
 
 import docstring_parser
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, create_model
@@ -31,14 +33,17 @@ def describe(function: Callable[..., Any]) -> Tool:
         raise UsageError(f"{name} cannot be a tool, as it has no name. Define it with def.")
     try:
         docstring = docstring_parser.parse(inspect.getdoc(named) or "")
-        signature = inspect.signature(function, eval_str=True)
+        signature = inspect.signature(function, annotation_format=Format.FORWARDREF)
         parameters = {
             each.name: each
             for each in signature.parameters.values()
             if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD) and each.name not in bound
         }
+        types = _types(named, parameters.values())
         # Aliases allow the names that pydantic keeps for itself, such as `_id` and `model_config`.
-        fields: dict[str, Any] = {f"field_{key}": _field(each) for key, each in parameters.items()}
+        fields: dict[str, Any] = {
+            f"field_{key}": _field(each, types.get(key, Any)) for key, each in parameters.items()
+        }
         model = create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
         schema = model.model_json_schema(schema_generator=_QuietSchema)
     except Exception as error:
@@ -72,8 +77,15 @@ def describe(function: Callable[..., Any]) -> Tool:
     return Tool(name, (docstring.description or "").strip(), schema, run)
 
 
-def _field(parameter: inspect.Parameter) -> tuple[Any, Any]:
-    kind = Any if parameter.annotation is parameter.empty else parameter.annotation
+def _types(function: Any, parameters: Iterable[inspect.Parameter]) -> dict[str, Any]:
+    """Of these alone, as another annotation may name what only a type checker imports."""
+    written = {each.name: each.annotation for each in parameters if each.annotation is not each.empty}
+    in_module = getattr(inspect.getmodule(function), "__dict__", {})
+    names = getattr(inspect.unwrap(function), "__globals__", in_module)
+    return get_type_hints(SimpleNamespace(__annotations__=written), names, include_extras=True)
+
+
+def _field(parameter: inspect.Parameter, kind: Any) -> tuple[Any, Any]:
     default = ... if parameter.default is parameter.empty else parameter.default
     return Annotated[kind, Field(alias=parameter.name)], default
 
