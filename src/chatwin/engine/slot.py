@@ -46,6 +46,12 @@ class Slot:
     def ctx(self) -> int:
         return self.cache.context.size
 
+    @property
+    def cache_bytes(self) -> int:
+        shape = self.engine.header, self.ctx, self.settings
+        footprint = memory.footprint(*shape)
+        return footprint.full_swa if memory.affords_full_swa(*shape) else footprint.least
+
 
 def load(
     options: Options,

@@ -12,11 +12,10 @@ from chatwin.chat.chat import Chat
 from chatwin.chat.messages import Exchange, File, Message, Passage
 from chatwin.chat.versions import Versions
 from chatwin.config import with_preset
-from chatwin.engine import memory
 from chatwin.errors import ChatwinError, UsageError, never
-from chatwin.events import Context, Dropped, Info, Notify, Reply, Status
+from chatwin.events import Context, Info, Notify, Reply, Status
 from chatwin.options import Options
-from chatwin.session import attachments, automatic, sight, sources
+from chatwin.session import attachments, automatic, scripted, sight, sources
 from chatwin.session.ahead import Ahead
 from chatwin.session.attachments import Attachable
 from chatwin.session.history import History
@@ -160,11 +159,7 @@ class Session:
 
     def exchange(self, number: int | None = None) -> Exchange:
         """The exchange with this number, or else the last."""
-        if not (count := len(self.exchanges)):
-            raise ChatwinError("The chat is empty. Send a message first.")
-        if number is not None and not 1 <= number <= count:
-            raise ChatwinError(f"There is no exchange {number}: they go from 1 to {count}.")
-        return self.exchanges[(number or count) - 1]
+        return self.exchanges[self._index_of(number)]
 
     def status(self) -> Status:
         window = self._window
@@ -245,22 +240,10 @@ class Session:
 
     def add(self, text: str, reply: str, *, pinned: bool = False) -> None:
         """Add an exchange without generating. The policy applies as usual."""
-        window = self._idle
-        answer = Message.assistant(filesystem.require_unicode(reply))
+        window, answer = self._idle, Message.assistant(filesystem.require_unicode(reply))
         exchange = self._new_exchange(Message.user(text)).answered(answer)
-        admission.check_message(window.slot, window.chat, exchange)
-        if pinned:
-            admission.check_pins(window.slot, window.chat.adding(exchange, pinned=True))
-        elif not window.policy.ends_chat:
-            may_cut = window.policy.slides
-            exchange = admission.fitted(window.slot, window.chat, exchange, may_cut=may_cut)
-        if not window.make_room_for(exchange):
+        if not scripted.add(window, exchange, pinned=pinned):
             raise window_full(window, self._journal)
-        if exchange.cut:
-            cut = admission.estimate(window.slot, reply[: exchange.cut])
-            self._relay.notify(Dropped("slide", 0, cut))
-        longer = window.chat.adding(exchange, pinned=pinned)
-        window.update(replace(longer, unanswered=window.chat.unanswered))
         self._versions.move_on()
         window.end_turn()
         self._keeper.save(window)
@@ -314,10 +297,7 @@ class Session:
     @property
     def cache_bytes(self) -> int:
         """The memory that this session takes beside the weights, once its window is full."""
-        slot = self._window.slot
-        footprint = memory.footprint(slot.engine.header, slot.ctx, slot.settings)
-        is_full_swa = memory.affords_full_swa(slot.engine.header, slot.ctx, slot.settings)
-        return footprint.full_swa if is_full_swa else footprint.least
+        return self._window.slot.cache_bytes
 
     # Revising
 
@@ -339,14 +319,12 @@ class Session:
     def fork(self, number: int | None = None) -> None:
         """Go on in a new chat that ends with this exchange. The old one can be resumed."""
         window = self._idle
-        self.exchange(number)
-        self._keeper.change_to(window, window.chat.up_to(number or len(self.exchanges)).forked())
+        self._keeper.change_to(window, window.chat.up_to(self._index_of(number) + 1).forked())
 
     def pin(self, number: int | None = None) -> None:
         """Keep an exchange in the window for good, and bring it back if it has left."""
         window = self._idle
-        self.exchange(number)
-        pinned = window.chat.pinning((number or len(self.exchanges)) - 1, True)
+        pinned = window.chat.pinning(self._index_of(number), True)
         admission.check_pins(window.slot, pinned)
         self._keeper.change_to(window, pinned)
 
@@ -365,16 +343,11 @@ class Session:
 
     def configure(self, **options: Unpack[Keywords]) -> None:
         """Change options, the model among them, and keep the chat."""
-        window, changes, runner = self._idle, self._checked(options), self._runner
-        if "mcp" in changes:
-            runner = runner.restart(changes["mcp"])
-        opener = replace(self._opener, tools=runner.definitions)
-        try:
+        window, changes = self._idle, self._checked(options)
+        with self._runner.changing(changes) as runner:
+            opener = replace(self._opener, tools=runner.definitions)
             self._open = opener.reconfigured(window, changes, self.attached)
-            self._opener, self._runner, runner = opener, runner, self._runner
-        finally:
-            if runner is not self._runner:  # whichever of the two is no longer needed
-                runner.toolbox.close()
+            self._opener, self._runner = opener, runner
         self._given = {key: value for key, value in self._given.items() if key not in changes}
         self._keeper.save(self._window)
 
@@ -419,6 +392,13 @@ class Session:
         """The window, once any reply that the caller has left unfinished is stopped."""
         self._relay.close_stream()
         return self._window
+
+    def _index_of(self, number: int | None) -> int:
+        if not (count := len(self.exchanges)):
+            raise ChatwinError("The chat is empty. Send a message first.")
+        if number is not None and not 1 <= number <= count:
+            raise ChatwinError(f"There is no exchange {number}: they go from 1 to {count}.")
+        return (number or count) - 1
 
     def _checked(self, options: Mapping[str, Any]) -> dict[str, Any]:
         relay = self._relay

@@ -1,7 +1,8 @@
 """Runs the tool calls of one step, if they are right and allowed."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,19 @@ class Runner:
     ) -> Runner:
         toolbox = Toolbox(tools, config.read(Path(mcp)) if mcp else None, cancelled)
         return cls(toolbox, approve, lambda other: cls.start(tools, other, approve, cancelled))
+
+    @contextmanager
+    def changing(self, changes: Mapping[str, Any]) -> Iterator[Runner]:
+        """The runner for the new options. The old servers stop only if the block succeeds."""
+        if "mcp" not in changes:
+            yield self
+            return
+        unneeded = new = self.restart(changes["mcp"])
+        try:
+            yield new
+            unneeded = self
+        finally:
+            unneeded.toolbox.close()
 
     @property
     def definitions(self) -> tuple[str, ...]:
