@@ -1,84 +1,19 @@
 """The options, each defined once for Python, the command line, config.toml, /set and the docs."""
 
-import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path, PurePath
 from typing import Any
 
 from chatwin import files, paths
 from chatwin.errors import ChatwinError, UsageError, did_you_mean
+from chatwin.kinds import AMOUNT, AUTO, MOST_TOKENS, SCHEMA, SWITCH, TEXT, WORKERS, Kind, one_of, within
+from chatwin.kinds import FILE as FILE
 
 DEFAULT_CTX = 4096
-_MOST_TOKENS = 2**24
 
 Tell = Callable[[str], None]  # gets a notice about a file that an option names
-
-
-@dataclass(frozen=True)
-class Kind:
-    """The values that an option takes. `parse` raises ValueError for any other."""
-
-    metavar: str
-    expected: str
-    parse: Callable[[str], Any]
-    choices: tuple[str, ...] = ()
-    repeats: bool = False  # the option holds a tuple of such values
-
-
-def _within(convert: Callable[[str], float], low: float, high: float) -> Kind:
-    def parse(text: str) -> float:
-        if not low <= (number := convert(text)) <= high:
-            raise ValueError
-        return number
-
-    metavar, noun = ("N", "a whole number") if convert is int else ("X", "a number")
-    return Kind(metavar, f"{noun} from {low:,} to {high:,}", parse)
-
-
-def _one_of(*choices: str) -> Kind:
-    def parse(text: str) -> str:
-        return choices[choices.index(text.lower())]
-
-    return Kind("|".join(choices), f"one of {', '.join(choices)}", parse, choices)
-
-
-def _parse_switch(text: str) -> bool:
-    return _one_of("on", "true", "off", "false").parse(text) in ("on", "true")
-
-
-def _parse_amount(text: str) -> str:
-    if text.endswith("%"):
-        return f"{_within(float, 0.1, 100).parse(text[:-1]):g}%"
-    return str(_within(int, 1, _MOST_TOKENS).parse(text))
-
-
-def _parse_schema(text: str) -> str:
-    import json
-
-    is_inline = text.lstrip().startswith(("{", "["))
-    source = files.require_unicode(text) if is_inline else files.read_text(paths.expand(text))
-    try:
-        return json.dumps(json.loads(source), ensure_ascii=False)
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"The schema is not JSON: {error}.") from error
-
-
-def _parse_workers(text: str) -> str | None:
-    if text.lower() in ("", "off"):
-        return None
-    addresses = [address.strip() for address in text.split(",")]
-    for address in addresses:
-        found = re.fullmatch(r"[\w.-]+:([0-9]+)", address)
-        _within(int, 1, 2**16 - 1).parse(found[1] if found else "")
-    return ",".join(addresses)
-
-
-SWITCH = Kind("on|off", "on or off", _parse_switch, ("on", "off"))
-FILE = Kind("FILE", "a path", lambda text: str(paths.expand(text).absolute()))
-_AMOUNT = Kind("N|N%", "a number of tokens, or a share up to 100%", _parse_amount)
-_AUTO = _one_of("auto", "on", "off")
 
 
 def _option(default: Any, kind: Kind, summary: str, *, of_chat: bool = True) -> Any:
@@ -97,85 +32,85 @@ class Options:
     )
     on_full: str = _option(
         "slide",
-        _one_of("exit", "reset", "slide"),
+        one_of("exit", "reset", "slide"),
         "when the window is full: end the chat, empty the window, or let the oldest messages leave",
     )
     system: str | None = _option(
         None,
-        Kind("TEXT", "text", files.require_unicode),
+        TEXT,
         "the system prompt (default: the template's own, if any)",
     )
     ctx: int | None = _option(
         None,
-        _within(int, 64, _MOST_TOKENS),
+        within(int, 64, MOST_TOKENS),
         "the window: how many tokens the model sees at once "
         f"(default: {DEFAULT_CTX}, or the model's limit if that is less)",
     )
     slide_by: str | None = _option(
         None,
-        _AMOUNT,
+        AMOUNT,
         "how much room to make at a time, in tokens or as a share of the window "
         "(default: 256; half on a model that must then read the rest again)",
     )
-    max_tokens: int = _option(4096, _within(int, 1, _MOST_TOKENS), "the longest reply, in tokens")
+    max_tokens: int = _option(4096, within(int, 1, MOST_TOKENS), "the longest reply, in tokens")
     temp: float | None = _option(
         None,
-        _within(float, 0, 10),
+        within(float, 0, 10),
         "how much replies vary; 0 takes the likeliest token (default: the model's, else 0.8)",
     )
     top_k: int | None = _option(
         None,
-        _within(int, 0, _MOST_TOKENS),
+        within(int, 0, MOST_TOKENS),
         "keep the K likeliest tokens; 0 keeps all (default: the model's, else 40)",
     )
     top_p: float | None = _option(
         None,
-        _within(float, 0, 1),
+        within(float, 0, 1),
         "keep the likeliest tokens, up to this total probability (default: the model's, else 0.95)",
     )
     min_p: float | None = _option(
         None,
-        _within(float, 0, 1),
+        within(float, 0, 1),
         "drop tokens under this share of the likeliest (default: the model's, else 0.05)",
     )
     repeat_penalty: float | None = _option(
-        None, _within(float, 0.1, 10), "penalty on recent tokens (default: the model's, else 1)"
+        None, within(float, 0.1, 10), "penalty on recent tokens (default: the model's, else 1)"
     )
     presence_penalty: float = _option(
-        0.0, _within(float, -2, 2), "make each recent token less likely, by this much"
+        0.0, within(float, -2, 2), "make each recent token less likely, by this much"
     )
     frequency_penalty: float = _option(
         0.0,
-        _within(float, -2, 2),
+        within(float, -2, 2),
         "make a recent token less likely, for each time that it occurred",
     )
     seed: int | None = _option(
-        None, _within(int, 0, 2**32 - 2), "make sampling repeatable (default: random)"
+        None, within(int, 0, 2**32 - 2), "make sampling repeatable (default: random)"
     )
     threads: int | None = _option(
-        None, _within(int, 1, 512), "CPU threads (default: the usable physical cores)"
+        None, within(int, 1, 512), "CPU threads (default: the usable physical cores)"
     )
     batch: int | None = _option(
-        None, _within(int, 1, 8192), "how many tokens the model reads at a time (default: tuned)"
+        None, within(int, 1, 8192), "how many tokens the model reads at a time (default: tuned)"
     )
-    blas: str = _option("auto", _AUTO, "use OpenBLAS to read long text")
+    blas: str = _option("auto", AUTO, "use OpenBLAS to read long text")
     flash_attn: str = _option(
-        "auto", _AUTO, "use flash attention, which is faster on some machines"
+        "auto", AUTO, "use flash attention, which is faster on some machines"
     )
     cache_type: str = _option(
         "f16",
-        _one_of("f16", "q8_0"),
+        one_of("f16", "q8_0"),
         "how precisely the window is held (the KV cache); q8_0 takes half the memory",
     )
     gpu_layers: int | None = _option(
         None,
-        _within(int, -1, 9999),
+        within(int, -1, 9999),
         "layers on the GPU or the workers; -1 is all (default: all, if there are any)",
     )
     # A reopened chat must never send its text to another machine unasked.
     rpc: str | None = _option(
         None,
-        Kind("HOST:PORT,...", "HOST:PORT for each worker, with commas, or off", _parse_workers),
+        WORKERS,
         "split the model over these `chatwin rpc-server` workers",
         of_chat=False,
     )
@@ -186,7 +121,7 @@ class Options:
         "the file that lets the model see images, its projector (default: the one beside it)",
     )
     think: str = _option(
-        "on", _one_of("on", "off", "hide"), "reasoning: shown, turned off, or folded away"
+        "on", one_of("on", "off", "hide"), "reasoning: shown, turned off, or folded away"
     )
     recall: bool = _option(
         True, SWITCH, "remind the model of what has left the window, when it is relevant"
@@ -198,13 +133,13 @@ class Options:
     )
     schema: str | None = _option(
         None,
-        Kind("FILE|JSON", "a JSON Schema", _parse_schema),
+        SCHEMA,
         "the answer is JSON that fits this schema",
         of_chat=False,
     )
     stop: tuple[str, ...] = _option(
         (),
-        Kind("TEXT", "text", files.require_unicode, repeats=True),
+        replace(TEXT, repeats=True),
         "end the answer before this text; repeatable",
         of_chat=False,
     )
@@ -219,7 +154,7 @@ class Options:
         of_chat=False,
     )
     max_steps: int = _option(
-        20, _within(int, 1, 10_000), "the most rounds of tool calls for one message", of_chat=False
+        20, within(int, 1, 10_000), "the most rounds of tool calls for one message", of_chat=False
     )
     save: bool | None = _option(
         None,
@@ -230,7 +165,7 @@ class Options:
     vi: bool = _option(False, SWITCH, "vi keys in the editor", of_chat=False)
     snapshot_mb: int = _option(
         2048,
-        _within(int, 0, 2**24),
+        within(int, 0, 2**24),
         "disk space for reopening chats without a wait, in MB",
         of_chat=False,
     )

@@ -11,7 +11,7 @@ from dev.scripts import reference
 
 SOURCE = ROOT / "src" / "chatwin"
 UTILITIES = [
-    *["documents", "config", "options", "memo", "waiting"],
+    *["documents", "config", "options", "kinds", "memo", "waiting"],
     *["files", "paths", "errors", "advice", "text", "sequences"],
 ]
 # Each part may import only those after it.

@@ -8,7 +8,8 @@ from chatwin import __version__
 from chatwin.cli import fetching
 from chatwin.config import with_preset
 from chatwin.errors import UsageError
-from chatwin.options import SPECS, SWITCH, Spec, spell
+from chatwin.kinds import SWITCH
+from chatwin.options import SPECS, Spec, spell
 from chatwin.text import printable
 
 SETTINGS = {spec.key for spec in SPECS.values()} | {"system_file", "preset"}
