@@ -3,7 +3,7 @@
 import shlex
 from typing import Literal
 
-Place = Literal["chat", "shell", "python", "http"]
+type Place = Literal["chat", "shell", "python", "http"]
 
 
 class Advice(str):

@@ -131,7 +131,7 @@ Event = (
     | Info
     | Progress
 )
-Notify = Callable[[Event], None]
+type Notify = Callable[[Event], None]
 
 
 @dataclass(frozen=True)

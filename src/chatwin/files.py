@@ -13,12 +13,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, AnyStr, BinaryIO, cast
 
+from chatwin import waiting
 from chatwin.errors import Cancelled, ChatwinError, never
 
 MAX_TEXT_BYTES = 4 * 1024 * 1024  # of an input line or a file of settings; documents have their own
 PDF, WORD, ZIP, OFFICE = "a PDF", "a Word document", "a zip archive", "an Office document"
 
-_POLL_SECONDS = 0.1
 _SIGNATURES = {
     PDF: rb"\s*%PDF-\d",
     WORD: rb"PK\x03\x04.*word/document",
@@ -81,9 +81,8 @@ def _read_pipe(path: Path, limit: int, cancelled: Callable[[], bool]) -> bytes:
     # Without O_NONBLOCK, opening a FIFO waits for a writer and cannot be stopped.
     with io.FileIO(os.open(path, os.O_RDONLY | os.O_NONBLOCK)) as pipe:
         while len(data) <= limit:
-            if cancelled():
-                raise Cancelled
-            if select.select([pipe], [], [], _POLL_SECONDS)[0]:
+            waiting.check(cancelled)
+            if select.select([pipe], [], [], waiting.POLL_SECONDS)[0]:
                 if (chunk := pipe.read(65536)) == b"":
                     break
                 data += chunk or b""
@@ -205,7 +204,7 @@ def _write_text(path: Path, text: str) -> None:
     if path.exists() and not path.is_file():  # a rename would replace the pipe or device itself
         path.write_text(text, encoding="utf-8")
         return
-    target = Path(os.path.realpath(path))
+    target = path.resolve()
     if target.exists() and not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
     scratch = target.with_name(f".chatwin-{os.urandom(6).hex()}.part")

@@ -13,7 +13,7 @@ from chatwin.kinds import FILE as FILE
 
 DEFAULT_CTX = 4096
 
-Tell = Callable[[str], None]  # gets a notice about a file that an option names
+type Tell = Callable[[str], None]  # gets a notice about a file that an option names
 
 
 def _option(default: Any, kind: Kind, summary: str, *, of_chat: bool = True) -> Any:

@@ -11,8 +11,8 @@ from dev.scripts import reference
 
 SOURCE = ROOT / "src" / "chatwin"
 UTILITIES = [
-    *["documents", "config", "options", "kinds", "memo", "waiting"],
-    *["files", "paths", "errors", "advice", "text", "sequences"],
+    *["documents", "config", "options", "kinds", "memo"],
+    *["files", "paths", "waiting", "errors", "advice", "text", "sequences"],
 ]
 # Each part may import only those after it.
 LAYERS = [

@@ -14,8 +14,8 @@ from typing import Literal
 
 from chatwin.text import first_words
 
-Role = Literal["user", "assistant", "tool"]
-Stop = Literal["end", "max_tokens", "interrupted", "max_steps", "full", "repetition"]
+type Role = Literal["user", "assistant", "tool"]
+type Stop = Literal["end", "max_tokens", "interrupted", "max_steps", "full", "repetition"]
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from chatwin.chat.chat import Chat
 from chatwin.errors import UsageError
 
-Size = Callable[[Chat], int]
+type Size = Callable[[Chat], int]
 
 _USUAL_SLIDE = 256
 _MOST_SHIFTS = 32  # of one key, since each shift rounds a quantised key again

@@ -12,7 +12,7 @@ from chatwin import files
 from chatwin.documents.limits import LONGEST_SIDE, MAX_IMAGE_BYTES, MAX_PIXELS
 from chatwin.errors import UsageError
 
-Size = tuple[int, int]
+type Size = tuple[int, int]
 
 _FORMATS = "PNG", "JPEG", "WEBP", "GIF"
 _DATA_URL = re.compile(r"data:[^,]*;base64,", re.IGNORECASE)

@@ -18,7 +18,7 @@ from chatwin.documents.limits import PARSER_SECONDS
 from chatwin.errors import ChatwinError
 from chatwin.files import Decoded
 
-Format = Literal["pdf", "docx", "html"]
+type Format = Literal["pdf", "docx", "html"]
 
 
 class ParserProcess:

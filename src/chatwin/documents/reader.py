@@ -21,8 +21,8 @@ _HTML_SUFFIXES = (".html", ".htm", ".xhtml")
 _WHOLE_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+html|html)\b", re.IGNORECASE)
 _TEMPLATE = re.compile(rb"(\xef\xbb\xbf)?\s*(\{[%{#]|<%|<\?php)")
 
-Content = files.Decoded | bytes  # text, or a cleaned image
-_Form = Format | Literal["image"] | None  # None stands for plain text
+type Content = files.Decoded | bytes  # text, or a cleaned image
+type _Form = Format | Literal["image"] | None  # None stands for plain text
 
 
 def read_bytes(data: bytes, source: str, cancelled: Callable[[], bool] = never) -> Content:

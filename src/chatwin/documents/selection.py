@@ -7,6 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from chatwin import waiting
 from chatwin import files, paths
 from chatwin.documents.limits import MAX_FILES, MAX_IMAGES, MAX_TEXT_BYTES
 from chatwin.documents.reader import Reader
@@ -69,7 +70,7 @@ class Selection:
         path = paths.expand(name.removeprefix(paths.VIEW_SOURCE))
         if not name.removeprefix(paths.VIEW_SOURCE):  # Path would take it for the current folder
             raise ChatwinError("A file's name is empty.")
-        if not os.path.isdir(path) and not paths.is_glob(path):  # noqa: PTH112
+        if not path.is_dir() and not paths.is_glob(path):
             self._count_file()
             return _Source(path, [path], True, keeps_markup)
         from chatwin.documents.walk import walk
@@ -91,8 +92,7 @@ class Selection:
     def _read_all(self, source: _Source) -> list[tuple[str, str | bytes]]:
         contents, has_any = [], False
         for path in source.found:
-            if self._cancelled():
-                raise Cancelled
+            waiting.check(self._cancelled)
             if (identity := _identity(path)) not in self._seen:
                 if (content := self._read(path, source)) is None:
                     continue

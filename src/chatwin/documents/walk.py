@@ -10,11 +10,12 @@ from fnmatch import fnmatch
 from itertools import islice
 from pathlib import Path
 
+from chatwin import waiting
 from chatwin.documents.gitignore import Ignores
 from chatwin.documents.limits import MAX_ENTRIES
 from chatwin.errors import Cancelled, ChatwinError
 
-Glob = tuple[str, ...]  # the parts that are still to be matched
+type Glob = tuple[str, ...]  # the parts that are still to be matched
 HIDDEN, IGNORED, LINKED, UNREADABLE = "hidden", "in .gitignore", "linked elsewhere", "unreadable"
 
 
@@ -35,8 +36,7 @@ def walk(named: Path, cancelled: Callable[[], bool]) -> Iterator[tuple[Path, str
             raise ChatwinError(f"{named} has over {MAX_ENTRIES:,} entries. Name a part of it.")
         subfolders = []
         for entry in entries:
-            if cancelled():
-                raise Cancelled
+            waiting.check(cancelled)
             path, is_folder = folder / entry.name, entry.is_dir(follow_symlinks=False)
             rest = {after for glob in globs for after in _after(glob, entry.name)}
             if not (rest if is_folder else () in rest):
@@ -50,13 +50,13 @@ def walk(named: Path, cancelled: Callable[[], bool]) -> Iterator[tuple[Path, str
             elif entry.is_symlink() and not _leads_to_file(path, inside):
                 yield path, LINKED
             else:
-                yield path, "" if os.path.isfile(path) else UNREADABLE  # noqa: PTH113
+                yield path, "" if path.is_file() else UNREADABLE
         pending += reversed(subfolders)
 
 
 def _split(named: Path) -> tuple[Path, Glob]:
     """The longest start that is a folder, even with brackets in its name, and the rest."""
-    base = next(filter(os.path.isdir, [named, *named.parents]), Path(named.anchor))
+    base = next(filter(Path.is_dir, [named, *named.parents]), Path(named.anchor))
     return base, named.relative_to(base).parts
 
 
@@ -76,7 +76,4 @@ def _is_asked_for(hidden: str, globs: set[Glob]) -> bool:
 
 
 def _leads_to_file(link: Path, inside: Path) -> bool:
-    try:
-        return link.is_file() and link.resolve().is_relative_to(inside)
-    except OSError:
-        return False
+    return link.is_file() and link.resolve().is_relative_to(inside)

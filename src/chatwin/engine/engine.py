@@ -16,7 +16,7 @@ from chatwin.llama.sampler import Sampling
 from chatwin.models.local import LocalModel
 from chatwin.options import Options
 
-Identity = tuple[str, ...]
+type Identity = tuple[str, ...]
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from itertools import accumulate
 
 from chatwin.sequences import common_length
 
-Spelling = Callable[[int], bytes]
+type Spelling = Callable[[int], bytes]
 
 
 def align(held: list[int], target: list[int], spelling: Spelling) -> tuple[int, int]:

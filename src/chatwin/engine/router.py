@@ -164,7 +164,7 @@ class Router:
         return moves
 
 
-Work = Callable[[Router, int, int, Callable[[], bool]], bool]
+type Work = Callable[[Router, int, int, Callable[[], bool]], bool]
 
 
 def load(context: Context, saved: State) -> bool:

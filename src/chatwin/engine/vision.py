@@ -24,9 +24,8 @@ from chatwin.prompt import runs
 from chatwin.prompt.lru import SizedCache
 
 if TYPE_CHECKING:
+    from chatwin.documents.images import Size
     from chatwin.llama.projector import Embeddings, Projector, Tile
-
-Size = tuple[int, int]
 
 _MOST_CELLS = 1024  # of one image
 _SHRINK, _LEAST_SIDE = 0.9, 64
@@ -47,7 +46,7 @@ class _Run:
     embeddings: Embeddings | None = None
 
 
-_Layout = tuple[list[int], list[_Run]]
+type _Layout = tuple[list[int], list[_Run]]
 
 
 class Vision:

@@ -27,7 +27,7 @@ _KEYWORDS = {*_LATEST.VALIDATORS, *jsonschema.Draft7Validator.VALIDATORS} | {
 _ABOUT_OTHER_KEYS = {"additionalProperties", "patternProperties", "minProperties"}
 _COMBINING = {"$ref", "anyOf", "oneOf"}
 
-Schema = dict[str, Any]
+type Schema = dict[str, Any]
 
 
 @lru_cache(maxsize=16)

@@ -1,8 +1,8 @@
 """A llama.cpp context with one sequence. It has no lock: give it one owner."""
 
 import ctypes
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from copy import copy
 from functools import partial
@@ -30,7 +30,7 @@ _CACHE_TYPES = {"f16": api.GGML_TYPE_F16, "q8_0": api.GGML_TYPE_Q8_0}
 _NO_CALLBACK = api.ggml_abort_callback()
 _cancelled: ContextVar[Callable[[], bool]] = ContextVar("cancelled", default=never)
 
-State = NDArray[np.uint8]
+type State = NDArray[np.uint8]
 
 
 def attended(cells: int) -> int:
@@ -38,14 +38,9 @@ def attended(cells: int) -> int:
     return -(-cells // 256) * 256
 
 
-@contextmanager
-def stopped_by(cancelled: Callable[[], bool]) -> Iterator[None]:
+def stopped_by(cancelled: Callable[[], bool]) -> AbstractContextManager[object]:
     """For probes: once `cancelled`, this thread's next decode in any context raises `Cancelled`."""
-    previous = _cancelled.set(cancelled)
-    try:
-        yield
-    finally:
-        _cancelled.reset(previous)
+    return _cancelled.set(cancelled)
 
 
 def context_params(cells: int, batch: int, flash: bool | None, cache_type: str) -> Any:

@@ -28,7 +28,7 @@ except (OSError, RuntimeError) as error:
     ) from error
 mtmd.mtmd_helper_log_set(library.log_callback, None)
 
-Embeddings = NDArray[np.float32]
+type Embeddings = NDArray[np.float32]
 
 _NAME_ANOTHER = Advice("Name this model's own with {mmproj}.", mmproj="FILE")
 _NODES_A_STEP = 16  # of the encoder's graph, between chances to abort

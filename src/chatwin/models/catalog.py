@@ -28,7 +28,7 @@ def obtain(
     if model := find(name):
         return replace(model, path=model.manifest.loadable_weights()) if model.manifest else model
     progress = Progress(cancelled, report)
-    if os.path.isdir(path := _as_path(name)):  # noqa: PTH112
+    if (path := _as_path(name)).is_dir():
         return _from_folder(path, progress)
     if repository := Repository.parse(name.strip()):
         from chatwin.models import hub
@@ -48,8 +48,7 @@ def find(name: str) -> LocalModel | None:
     path = _as_path(name).absolute()
     if manifest := ollama.manifest_at(path):
         return LocalModel.from_ollama(manifest)
-    # os.path answers False for a name that no file can have, where pathlib raises.
-    if os.path.isfile(path):  # noqa: PTH113
+    if path.is_file():
         return _from_file(path)
     typed = name.strip().lower()
     spellings = {typed, f"{typed}:latest", typed.removesuffix(":latest").removesuffix(".gguf")}
@@ -58,7 +57,7 @@ def find(name: str) -> LocalModel | None:
     if named:
         return named
     if not (repository := Repository.parse(name.strip())):
-        return None if os.path.isdir(path) else _starting_with(typed, models)  # noqa: PTH112
+        return None if path.is_dir() else _starting_with(typed, models)
     fetched = [model for model in models if model.repository.lower() == repository.folder.lower()]
     return _from_fetched(repository, fetched)
 

@@ -138,7 +138,7 @@ def manifest_at(path: Path) -> Manifest | None:
 
 
 def _in_store(store: Path) -> Iterator[Manifest]:
-    if not (os.path.isdir(store) and os.access(store, os.R_OK)):  # noqa: PTH112
+    if not (store.is_dir() and os.access(store, os.R_OK)):
         return
     seen = set()
     for layout in _LAYOUTS:

@@ -38,7 +38,7 @@ _JSON_TYPES = {
     dict: {"object"},
 }
 
-Schemas = Mapping[str, Mapping[str, Any]]  # for each tool, the schema of each parameter
+type Schemas = Mapping[str, Mapping[str, Any]]  # for each tool, the schema of each parameter
 
 
 class Call(NamedTuple):

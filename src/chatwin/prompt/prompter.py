@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 _CACHE_BYTES = 4 * 1024**2
 _IMAGE_SHARE = 64  # of an image's bytes, this fraction counts for each of the keys that share it
 
-See = Callable[[Image, int], list[int] | None]
-_Key = tuple[Window, tuple[Message, ...]]
+type See = Callable[[Image, int], list[int] | None]
+type _Key = tuple[Window, tuple[Message, ...]]
 
 
 class Prompter:

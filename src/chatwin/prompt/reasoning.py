@@ -22,7 +22,7 @@ class Part(Enum):
     ANSWER = auto()
 
 
-Pieces = list[tuple[Part, str]]
+type Pieces = list[tuple[Part, str]]
 
 
 class Splitter:

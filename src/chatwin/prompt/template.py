@@ -7,7 +7,7 @@ from typing import Any
 from chatwin.prompt import dialects
 from chatwin.prompt.sandbox import Sandbox, TemplateError, TemplateTimeoutError
 
-Turn = dict[str, Any]  # a message or a tool, as a template takes it
+type Turn = dict[str, Any]  # a message or a tool, as a template takes it
 
 # Stands for text that is yet to be written.
 BLANK = "\ufdd1blank\ufdd1"

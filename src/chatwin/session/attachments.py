@@ -8,7 +8,7 @@ from chatwin.events import Info
 from chatwin.session import sight
 from chatwin.window.manager import WindowManager
 
-Attachable = str | os.PathLike[str] | File
+type Attachable = str | os.PathLike[str] | File
 
 
 def read(window: WindowManager, named: Iterable[Attachable]) -> tuple[File, ...]:

@@ -10,8 +10,8 @@ from chatwin.errors import UsageError
 from chatwin.files import require_unicode
 from chatwin.tools.toolbox import Toolbox
 
-Json = Mapping[str, Any]
-Key = tuple[tuple[object, ...], ...]
+type Json = Mapping[str, Any]
+type Key = tuple[tuple[object, ...], ...]
 
 _INSTRUCTING = ("system", "developer")
 

@@ -8,7 +8,7 @@ from contextlib import closing
 from chatwin.errors import ChatwinError
 from chatwin.events import Event, Notify, Progress, Reply, Text, Thinking
 
-Stream = Generator[Event]
+type Stream = Generator[Event]
 
 
 class Relay:

@@ -16,7 +16,7 @@ from chatwin.tools.toolbox import Toolbox
 from chatwin.window import admission
 from chatwin.window.manager import WindowManager
 
-Approve = Callable[[str, dict[str, Any]], bool]
+type Approve = Callable[[str, dict[str, Any]], bool]
 
 _REFUSED = "The user did not allow this call. Do not try it again."
 _IN_PARTS = "The result is long, so only parts of it follow."

@@ -9,8 +9,8 @@ from typing import Any
 from chatwin.errors import UsageError
 from chatwin.text import printable
 
-Json = dict[str, Any]
-Runner = Callable[[Json, Callable[[], bool]], str]  # takes the arguments and `cancelled`
+type Json = dict[str, Any]
+type Runner = Callable[[Json, Callable[[], bool]], str]  # takes the arguments and `cancelled`
 
 # Colours, cursor movements and terminal titles, whose parameters would remain as litter.
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\))")

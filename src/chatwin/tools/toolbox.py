@@ -8,6 +8,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
+from chatwin import waiting
 from chatwin.chat.messages import ToolCall
 from chatwin.errors import Cancelled, ChatwinError, UsageError, did_you_mean, never
 from chatwin.text import first_words
@@ -48,8 +49,7 @@ class Toolbox:
             tool, arguments = self._checked(call)
             if tool.runner is None:
                 raise ToolError(f"{tool.name} cannot be run here.")
-            if self.cancelled():
-                raise Cancelled
+            waiting.check(self.cancelled)
             text = tool.runner(arguments, self.cancelled)
         except Cancelled:
             raise

@@ -10,6 +10,7 @@ from itertools import pairwise
 
 import psutil
 
+from chatwin import waiting
 from chatwin import memo
 from chatwin.engine.tuning import hardware
 from chatwin.engine.tuning.settings import Settings
@@ -54,8 +55,7 @@ def prefill_seconds(model: Model, kernels: Settings, cancelled: Callable[[], boo
     context = kernels.context(model, kernels.batch, on_node=on_node)
     began = time.perf_counter()
     context.decode([n % model.vocab_size for n in range(kernels.batch)], abort=is_enough)
-    if cancelled():
-        raise Cancelled
+    waiting.check(cancelled)
     if len(ends) < 2:  # this architecture names its nodes otherwise, so it ran whole
         return (time.perf_counter() - began) / kernels.batch
     return statistics.median(b - a for a, b in pairwise(ends)) * model.layers / kernels.batch
