@@ -346,13 +346,14 @@ def test_an_old_image_is_not_searched_or_gone_through_as_text(seeing):
     assert "[Image: red.png]\n\nLook." in transcript.as_markdown(talk.chat)
 
 
-def test_a_text_chat_imports_neither_pillow_nor_mtmd(tiny, projector_of, tmp_path):
+def test_a_text_chat_imports_nothing_that_only_another_feature_needs(tiny, projector_of, tmp_path):
     (tmp_path / "a.txt").write_text("Words.")
     script = (
         "import sys, chatwin\n"
         "with chatwin.Session(model=sys.argv[1], mmproj=sys.argv[2], max_tokens=2) as chat:\n"
         "    chat.send('Hi.', files=['a.txt'])\n"
-        "    assert not {'PIL', 'llama_cpp.mtmd_cpp'} & set(sys.modules)\n"
+        "    others = 'PIL llama_cpp.mtmd_cpp onnxruntime pypdfium2 pydantic huggingface_hub'\n"
+        "    assert not set(others.split()) & set(sys.modules)\n"
         "    chat.attach('a.png')\n"
     )
     (tmp_path / "a.png").write_bytes(RED.data)

@@ -189,6 +189,11 @@ def test_the_flags_of_a_one_shot_call_are_its_own(small):
     assert len(run("-c", "-p", "Three").stdout) == 9
 
 
+def test_no_message_and_no_chat_to_reopen_is_one_error():
+    done = run("-c")
+    assert done.returncode == 2 and done.stderr.count("\n") == 1 and "no message" in done.stderr
+
+
 def test_an_empty_or_silent_pipe_is_told(small):
     assert "piped input was empty" in run(*small, "-p", "Hi", stdin="").stderr
     command = [CHATWIN, *map(str, small), "-p", "Hi"]
