@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, AnyStr, BinaryIO, cast
 
 from chatwin import waiting
-from chatwin.errors import Cancelled, ChatwinError, never
+from chatwin.errors import ChatwinError, never
 
 MAX_TEXT_BYTES = 4 * 1024 * 1024  # of an input line or a file of settings; documents have their own
 PDF, WORD, ZIP, OFFICE = "a PDF", "a Word document", "a zip archive", "an Office document"

@@ -8,7 +8,18 @@ from typing import Any
 
 from chatwin import files, paths
 from chatwin.errors import ChatwinError, UsageError, did_you_mean
-from chatwin.kinds import AMOUNT, AUTO, MOST_TOKENS, SCHEMA, SWITCH, TEXT, WORKERS, Kind, one_of, within
+from chatwin.kinds import (
+    AMOUNT,
+    AUTO,
+    MOST_TOKENS,
+    SCHEMA,
+    SWITCH,
+    TEXT,
+    WORKERS,
+    Kind,
+    one_of,
+    within,
+)
 from chatwin.kinds import FILE as FILE
 
 DEFAULT_CTX = 4096
@@ -94,9 +105,7 @@ class Options:
         None, within(int, 1, 8192), "how many tokens the model reads at a time (default: tuned)"
     )
     blas: str = _option("auto", AUTO, "use OpenBLAS to read long text")
-    flash_attn: str = _option(
-        "auto", AUTO, "use flash attention, which is faster on some machines"
-    )
+    flash_attn: str = _option("auto", AUTO, "use flash attention, which is faster on some machines")
     cache_type: str = _option(
         "f16",
         one_of("f16", "q8_0"),

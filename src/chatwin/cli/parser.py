@@ -175,7 +175,9 @@ def _add_subcommands(parser: argparse.ArgumentParser) -> None:
     pull.add_argument("name", metavar="OWNER/REPO[:QUANT]")
     subcommands.add_parser("models", help="list the models on this machine, and suggest others")
 
-    chats = subcommands.add_parser("chats", help="list, show, search, import or delete saved chats", suggest_on_error=True)
+    chats = subcommands.add_parser(
+        "chats", help="list, show, search, import or delete saved chats", suggest_on_error=True
+    )
     actions = chats.add_subparsers(dest="action", metavar="ACTION")
     actions.add_parser("list", help="list them, latest first (the default)")
     show = actions.add_parser("show", help="print one as Markdown")

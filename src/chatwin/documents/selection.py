@@ -7,8 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from chatwin import waiting
-from chatwin import files, paths
+from chatwin import files, paths, waiting
 from chatwin.documents.limits import MAX_FILES, MAX_IMAGES, MAX_TEXT_BYTES
 from chatwin.documents.reader import Reader
 from chatwin.errors import Cancelled, ChatwinError

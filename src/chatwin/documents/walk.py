@@ -13,7 +13,7 @@ from pathlib import Path
 from chatwin import waiting
 from chatwin.documents.gitignore import Ignores
 from chatwin.documents.limits import MAX_ENTRIES
-from chatwin.errors import Cancelled, ChatwinError
+from chatwin.errors import ChatwinError
 
 type Glob = tuple[str, ...]  # the parts that are still to be matched
 HIDDEN, IGNORED, LINKED, UNREADABLE = "hidden", "in .gitignore", "linked elsewhere", "unreadable"

@@ -79,7 +79,9 @@ def describe(function: Callable[..., Any]) -> Tool:
 
 def _types(function: Any, parameters: Iterable[inspect.Parameter]) -> dict[str, Any]:
     """Of these alone, as another annotation may name what only a type checker imports."""
-    written = {each.name: each.annotation for each in parameters if each.annotation is not each.empty}
+    written = {
+        each.name: each.annotation for each in parameters if each.annotation is not each.empty
+    }
     in_module = getattr(inspect.getmodule(function), "__dict__", {})
     names = getattr(inspect.unwrap(function), "__globals__", in_module)
     return get_type_hints(SimpleNamespace(__annotations__=written), names, include_extras=True)

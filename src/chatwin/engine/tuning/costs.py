@@ -10,11 +10,9 @@ from itertools import pairwise
 
 import psutil
 
-from chatwin import waiting
-from chatwin import memo
+from chatwin import memo, waiting
 from chatwin.engine.tuning import hardware
 from chatwin.engine.tuning.settings import Settings
-from chatwin.errors import Cancelled
 from chatwin.llama.context import MAX_OUTPUTS, Context
 from chatwin.llama.library import declare
 from chatwin.llama.model import Model
