@@ -95,7 +95,7 @@ def test_restoring_leaves_the_other_pins_as_they_are_now(tiny, line):
 
 
 def test_restoring_an_exchange_keeps_what_an_earlier_reply_has_gained(tiny):
-    talk = three_turns(tiny)
+    talk = three_turns(tiny, temp=0, max_tokens=3)  # a longer, sampled reply may end by chance
     third = talk.last
     talk.do("/undo")
     talk.do("/continue")
