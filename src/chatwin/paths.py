@@ -80,7 +80,8 @@ def one_from_typed(text: str) -> Path:
     if url := _FILE_URL.fullmatch(name):
         from urllib.request import url2pathname
 
-        return Path(url2pathname(url[1]))
+        # It is all a path: no part of it is a host, a query or a fragment.
+        return Path(url2pathname("//" + url[1].replace("?", "%3F").replace("#", "%23")))
     return expand(name)
 
 

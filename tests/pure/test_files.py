@@ -133,6 +133,8 @@ def test_process_substitution_is_read_to_its_end():
         ("a.md copy", ["a.md copy"]),
         ("file:///x/caf%C3%A9%20%231.md\n", ["/x/café #1.md"]),
         ("file://localhost/x.md", ["/x.md"]),
+        ("file:///x/why?#1.md", ["/x/why?#1.md"]),
+        ("file:////[share/x.md", ["//[share/x.md"]),
         (r"C:\Users\me\.notes\(1).md", [r"C:\Users\me\.notes\(1).md"]),
         (r'"\\host\My Files\a.md"', [r"\\host\My Files\a.md"]),
         (r"a.md 'x y.md' Bob\'s\ notes.txt", ["a.md", "x y.md", "Bob's notes.txt"]),
