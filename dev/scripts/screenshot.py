@@ -1,4 +1,4 @@
-"""Makes docs/chat.svg from a real chat with the starter, in an emulated terminal."""
+"""Makes docs/chat.svg from a real chat, in an emulated terminal."""
 
 import re
 import tempfile
@@ -10,34 +10,33 @@ from rich.console import Console
 from rich.terminal_theme import MONOKAI
 from rich.text import Text
 
-from dev.harness import ROOT, environment
+from dev.harness import ROOT, SMOLLM2_LARGE, environment
 from dev.harness.terminal import Terminal
 
 COLUMNS, ROWS = 92, 70
-ROLE = "You are a helpful assistant. Answer in one or two sentences."
-LINES = [
-    "Hi, my name is Ada and I keep bees.",
-    "/pin I live in Porto.",
-    "Why is the sea salty?",
-    "Write a one-line Python function that squares a number.",
+SYSTEM = "Answer in one sentence."
+LINES = [  # few, so that the picture fits the README's first screen
+    "I keep bees, and my oldest hive is called Juniper.",
     "Why do leaves turn red?",
     "How do bees find their way home?",
-    "What is my name?",
-    "/context",
+    "What is my oldest hive called?",
 ]
 
 with tempfile.TemporaryDirectory() as home:
-    arguments = ["--ctx", 256, "--slide-by", "20%", "--temp", 0, "--system", ROLE]
+    arguments = ["--model", SMOLLM2_LARGE, "--ctx", 160, "--temp", 0, "--system", SYSTEM]
     with Terminal(*arguments, env=environment(Path(home)), columns=COLUMNS, rows=ROWS) as terminal:
         terminal.wait(lambda: "thread" in terminal.text, timeout=900)
         for line in LINES:
             terminal.enter(line)
         terminal.press("And what about")
         terminal.expect("+3")
+        output = terminal.output
+        terminal.press("\x15\x04")  # Ctrl-U, Ctrl-D
+        terminal.finish()
 
 # pyte does not record dim text, so play the output again with grey in its place.
 screen = pyte.Screen(COLUMNS, ROWS)
-pyte.Stream(screen).feed(re.sub(r"(\x1b\[(?:0;)?)2(?=[;m])", r"\g<1>90", terminal.output))
+pyte.Stream(screen).feed(re.sub(r"(\x1b\[(?:0;)?)2(?=[;m])", r"\g<1>90", output))
 
 rows = []
 for y in range(ROWS):
