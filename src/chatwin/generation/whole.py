@@ -10,6 +10,7 @@ A small model overlooks things, so the lines that plainly bear on the request ar
 import re
 from collections.abc import Generator, Iterator, Sequence
 
+from chatwin import waiting
 from chatwin.advice import Advice
 from chatwin.chat.chat import Chat
 from chatwin.chat.messages import Exchange, File
@@ -112,8 +113,7 @@ class _Reader:
             )
             file = File(file.name, "\n".join(lines.values()))
         for part in parts.cut(file, self.limit, self._count, list(lines or ())):
-            if self._cancelled():
-                raise Cancelled
+            waiting.check(self._cancelled)
             yield part
 
     def take_notes(self, found: list[Part], budget: int) -> list[Part]:

@@ -11,7 +11,6 @@ from typing import Protocol
 
 from chatwin import waiting
 
-POLL_SECONDS = waiting.POLL_SECONDS
 THREAD_NAME = "chatwin-fetch"
 
 

@@ -14,11 +14,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from chatwin import memo, paths
+from chatwin import memo, paths, waiting
 from chatwin.errors import Cancelled, ChatwinError, never
 from chatwin.events import Info, Notify
 from chatwin.models.names import Repository
-from chatwin.models.progress import POLL_SECONDS, Progress, silent
+from chatwin.models.progress import Progress, silent
 
 DIMENSIONS = 384
 _REPOSITORY = "Xenova/all-MiniLM-L6-v2"
@@ -129,9 +129,8 @@ def get(
     loader = _loader()
     is_done = loader.poll(notify, 0)
     while not is_done and (wait_for_fetch or loader.is_fetched):
-        if cancelled():
-            raise Cancelled
-        is_done = loader.poll(notify, POLL_SECONDS)
+        waiting.check(cancelled)
+        is_done = loader.poll(notify, waiting.POLL_SECONDS)
     return loader.embedder
 
 

@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterator
 from itertools import chain
 from operator import is_not
 
+from chatwin import waiting
 from chatwin.chat.chat import Chat
 from chatwin.chat.messages import Document, Exchange, File, Message, Passage
-from chatwin.errors import Cancelled, never
+from chatwin.errors import never
 from chatwin.events import Notify
 from chatwin.search import consult, embedder, intent, recall, scope, wording
 from chatwin.search.chunks import Source
@@ -131,8 +132,7 @@ class Index:
 
     def _finish(self, step: Callable[[], bool]) -> None:
         while not step():
-            if self._cancelled():
-                raise Cancelled
+            waiting.check(self._cancelled)
 
 
 def _sources(exchange: Exchange, index: int) -> Iterator[Source]:
