@@ -57,6 +57,7 @@ def in_each_interface(rules: Rules) -> None:
     projector = vision.tiny_projector(folder / "projector.gguf")
     asking = calling.call("read", path=str(result := folder / "result.txt"))
     caller = calling.always_calling(folder / "caller.gguf", asking)
+    options = Options(model=str(talker), mmproj=str(projector), max_tokens=1)
     for name, size in _SIZES.items():
         _write_inputs(folder / name, size)
 
@@ -67,7 +68,7 @@ def in_each_interface(rules: Rules) -> None:
         with mock.patch.dict("os.environ", environment(own.scratch)):
             with closing(start(own, projector)) as chatwin:
                 for name, size in _SIZES.items():
-                    chat = _saved_chat(size, Options(model=str(talker), mmproj=str(projector)))
+                    chat = _saved_chat(size, options)
                     for row, seconds in _timed(chatwin, _steps(folder / name, chat)):
                         tables[name][row][column] = seconds
             with closing(start(replace(own, model=caller, max_tokens=9), None)) as chatwin:
