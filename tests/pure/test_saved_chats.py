@@ -15,6 +15,7 @@ from chatwin.chat.messages import Document, Exchange, Image, Message, Text, Tool
 from chatwin.cli import chats
 from chatwin.cli.parser import parse_arguments
 from chatwin.options import Options
+from chatwin.store import database
 from chatwin.store.chats import Chats
 from tests.talk import saved_chat
 
@@ -124,3 +125,10 @@ def test_search_shows_the_matching_words_in_context(do, monkeypatch, words, show
 def test_search_finds_a_chat_by_the_title_that_it_was_given():
     Chats().write(Chat(Options(), exchanges=SAID, name="Trip to Oslo"))
     assert [len(saved_chats(words)) for words in ("oslo trip", "osl", "oslo fjord")] == [1, 0, 0]
+
+
+def test_a_database_that_is_out_of_reach_is_not_taken_for_an_empty_one():
+    (path := database.location()).parent.mkdir(parents=True, exist_ok=True)
+    path.symlink_to(path)
+    with pytest.raises(ChatwinError, match="Cannot use"):
+        saved_chats()

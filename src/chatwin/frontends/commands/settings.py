@@ -1,6 +1,5 @@
 """Showing and changing settings, for /set and /preset."""
 
-import os
 import re
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
@@ -48,4 +47,4 @@ def table(session: Session, names: Iterable[str]) -> Table:
 
 def _is_pipe(name: str) -> bool:
     path = paths.expand(name)
-    return os.path.exists(path) and not (path.is_file() or path.is_dir())  # noqa: PTH110
+    return path.exists() and not (path.is_file() or path.is_dir())

@@ -61,7 +61,7 @@ def destination(command: str, typed: str) -> Path:
     if not name:
         raise ChatwinError(f"Name a file too: {command} --force FILE")
     path = paths.one_from_typed(name)
-    if os.path.isdir(path) or name.rstrip("'\"").endswith(("/", os.sep)):  # noqa: PTH112
+    if path.is_dir() or name.rstrip("'\"").endswith(("/", os.sep)):
         raise ChatwinError(f"{path} is a folder. Name a file in it.")
     if os.path.lexists(path) and not is_forced:
         raise ChatwinError(f"{path} exists. {command} --force {name} replaces it.")

@@ -43,4 +43,4 @@ def _may_name_one(text: str) -> bool:
 
 
 def _is_image(path: Path) -> bool:
-    return path.suffix.lower() in paths.IMAGE_SUFFIXES and os.path.isfile(path)  # noqa: PTH113
+    return path.suffix.lower() in paths.IMAGE_SUFFIXES and path.is_file()
