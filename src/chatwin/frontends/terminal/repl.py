@@ -65,6 +65,8 @@ class Repl:
         else:
             self._worker.send(text)
         with self._display:
+            if self._toolbar.progress and not is_command:  # such as an image that is being read
+                self._display.show(self._toolbar.progress)
             outcome = self._worker.follow(self._show)
         if chosen := self._pick():
             self._answer(f"/resume {chosen}")
