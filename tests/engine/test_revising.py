@@ -121,3 +121,10 @@ def test_a_chat_that_a_fork_left_is_held_only_until_it_is_resumed(tiny):
     for line in ("/clear", f"/resume {old}", "Five?"):
         talk.do(line)
     assert [question for question, _ in said(saved_chat(old))][3:] == ["Four?", "Five?"]
+
+
+def test_a_fork_is_told_from_its_chat_by_its_title(tiny):
+    talk = Talk(tiny)
+    for line in ("Hello.", "/title Bees", "/fork", "/fork"):
+        talk.do(line)
+    assert talk.title == "Bees (fork)"

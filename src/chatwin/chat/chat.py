@@ -9,6 +9,8 @@ from typing import Any
 from chatwin.chat.messages import Exchange
 from chatwin.options import Options
 
+_FORK = " (fork)"
+
 
 @dataclass(frozen=True)
 class Window:
@@ -78,7 +80,8 @@ class Chat:
         return self.up_to(len(self.exchanges) - 1)
 
     def forked(self) -> Chat:
-        return replace(self, id=new_id(), parent=self.id, unanswered=None)
+        name = self.name and self.name.removesuffix(_FORK) + _FORK
+        return replace(self, id=new_id(), parent=self.id, unanswered=None, name=name)
 
     def pinning(self, index: int, pinned: bool) -> Chat:
         return replace(self, pins=self.pins | {index} if pinned else self.pins - {index})
