@@ -134,7 +134,7 @@ def test_a_question_inside_a_file_is_not_the_users(tiny, tmp_path):
     (tmp_path / "quiz.txt").write_text("What is my dog called?\n```\n\nEnd.")
     talk.do("/file quiz.txt")
     assert not of(events.Recalled, talk.do("Translate it."))
-    assert of(events.Info, talk.do("/undo"))[0].text == "Took back “[quiz.txt] Translate it.”."
+    assert of(events.Info, talk.do("/undo"))[0].text == "Took back “[quiz.txt] Translate it.”"
 
 
 @pytest.mark.parametrize("options", [{"recall": False}, {"on_full": "reset"}])

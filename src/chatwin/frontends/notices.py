@@ -43,7 +43,7 @@ def wording(event: Event) -> str | None:
             named = ", ".join(f"“{title}”" for title in event.titles[:_MOST_TITLES])
             if others := len(event.titles[_MOST_TITLES:]):
                 named += f" and {others:,} more"
-            return f"{why} the model no longer sees {named}."
+            return sentence(f"{why} the model no longer sees {named}")
         case events.Recalled():
             return _recalled(event)
         case events.Whole():
@@ -69,21 +69,33 @@ def wording(event: Event) -> str | None:
     return None
 
 
+def sentence(text: str) -> str:
+    """With a full stop, unless it ends in a quotation that has its own."""
+    return text if text.endswith((".”", "?”", "!”", "…”")) else f"{text}."
+
+
 def _recalled(event: events.Recalled) -> str:
-    quoted, places = [], dict[str, list[str]]()
+    quoted, places = [], dict[tuple[str, str], list[str]]()
     for text, source in zip(event.texts, event.sources, strict=True):
         if "file" not in source:
             quoted.append(f"“{first_words(text, 50)}”")
         else:
             lines = "-".join(map(str, dict.fromkeys(source.get("lines", []))))
-            place = f"lines {lines}" if lines else f"page {source['page']}"
-            places.setdefault(source["file"], []).append(place)
-    files = "; ".join(f"{name}, {', '.join(dict.fromkeys(p))}" for name, p in places.items())
-    reminded = f"Reminded the model of {', '.join(quoted)}." if quoted else ""
+            unit, place = ("line", lines) if lines else ("page", str(source["page"]))
+            places.setdefault((unit, source["file"]), []).append(place)
+    files = "; ".join(f"{_places(unit, p)} of {name}" for (unit, name), p in places.items())
+    reminded = sentence(f"Reminded the model of {', '.join(quoted)}") if quoted else ""
     if not files:
         return reminded
     whole = Advice("{whole} reads it all.", in_chat="/whole reads it all.", whole=True)
     return f"{reminded} The model was shown only {files}. ".lstrip() + whole
+
+
+def _places(unit: str, places: list[str]) -> str:
+    *others, last = dict.fromkeys(places)
+    if others:
+        return f"{unit}s {', '.join(others)} and {last}"
+    return f"{unit}s {last}" if "-" in last else f"{unit} {last}"
 
 
 def banner(ready: events.Status) -> str:

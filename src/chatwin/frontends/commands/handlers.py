@@ -49,7 +49,7 @@ def _continue(session: Session, _: str) -> Iterable[Event]:
 
 @registered("/undo", "", "take back the last exchange: a message and its reply")
 def _undo(session: Session, _: str) -> str:
-    return f"Took back “{session.undo().question.gist()}”."
+    return notices.sentence(f"Took back “{session.undo().question.gist()}”")
 
 
 @registered("/edit", "[N|TEXT]", "change the last message, or message N in a new chat")
@@ -66,7 +66,8 @@ def _edit(session: Session, argument: str) -> Iterator[Event]:
 @registered("/restore", "", "bring back what /undo, /retry or /edit replaced")
 def _restore(session: Session, _: str) -> str:
     before, restored = session.status().chat, session.restore()
-    told = f"Restored “{restored.question.gist()}”, with the reply “{restored.reply.gist()}”."
+    asked, reply = restored.question.gist(), restored.reply.gist()
+    told = notices.sentence(f"Restored “{asked}”, with the reply “{reply}”")
     is_fork = session.status().chat != before
     return f"{told} This is a new chat, and /resume {before} goes back." if is_fork else told
 
@@ -222,7 +223,7 @@ def _title(session: Session, text: str) -> str:
         session.title = unquoted(text)
     if not session.title:
         return "This chat has no title yet. /title TEXT gives it one."
-    return f"This chat is called “{session.title}”."
+    return notices.sentence(f"This chat is called “{session.title}”")
 
 
 @registered("/chats", "[WORDS]", "list the latest saved chats, or search them")
