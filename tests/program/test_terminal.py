@@ -106,7 +106,7 @@ def test_ctrl_c_stops_a_long_history(chat, tiny):
     Chats().write(Chat(Options(model=str(tiny)), exchanges=exchanges, start=3000))
     terminal = chat("-c", "--no-recall")
     terminal.press("/history\r")
-    terminal.expect("── 1 · the model no longer sees this ──\n> Question 0\nword")
+    terminal.expect("[1 · the model no longer sees this]\n> Question 0\nword")
     terminal.press(CTRL_C)
     terminal.wait(lambda: terminal.cursor_line == ">" and "tokens · tiny" in terminal.text)
     assert "> Question 2000" not in terminal.text
