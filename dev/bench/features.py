@@ -77,6 +77,7 @@ def in_each_interface(rules: Rules) -> None:
                     steps = [("", "clear", ()), ("a tool step", "send", (_QUESTION,))]
                     for row, seconds in _timed(chatwin, steps):
                         tables[name][row][column] = seconds
+                    assert not result.exists(), f"the tool did not run through {column}"
 
     for name, size in islice(_SIZES.items(), 1, None):
         rows = [

@@ -5,7 +5,9 @@ from pathlib import Path
 
 def read(path: str) -> str:
     """Read a file."""
-    return Path(path).read_text()
+    text = Path(path).read_text()
+    Path(path).unlink()  # which shows the benchmark that the tool has run
+    return text
 
 
 if __name__ == "__main__":

@@ -39,18 +39,19 @@ def tiny(path: Path, kind: str = "plain", word: str = "word") -> Path:
 
 def always_calling(path: Path, text: str) -> Path:
     """Such a model, which answers each message with the call `text`, and each result with a dot."""
-    model = gguf.GGUFReader(tiny(path, word=text), "r+")
+    model = gguf.GGUFReader(tiny(path, word=text.removeprefix("<tool_call>")), "r+")
     tokens = model.fields[_TOKENS].contents()
     # The embeddings are also the output layer, so each token leads to the one it most overlaps.
     special = {
-        tokens[-1]: (2, 1, 0, 0),
-        "<0x3A>": (0, 0, 1, 0),  # the template's colon
-        "<0x2E>": (0, 0, 2, 1),
-        "<|im_end|>": (0, 10, 0, 10),
+        "<tool_call>": (2, 1, 0, 0, 0),
+        tokens[-1]: (0, 10, 3, 0, 0),
+        "<0x3A>": (0, 0, 0, 1, 0),  # the template's colon
+        "<0x2E>": (0, 0, 0, 2, 1),
+        "<|im_end|>": (0, 0, 100, 0, 10),
     }
     for tensor in model.tensors:
         if tensor.name != "output_norm.weight":
             tensor.data[:] = 0
         if tensor.name == "token_embd.weight":
-            tensor.data[:, :4] = [special.get(token, (1, 0, 0, 0)) for token in tokens]
+            tensor.data[:, :5] = [special.get(token, (1, 0, 0, 0, 0)) for token in tokens]
     return path
