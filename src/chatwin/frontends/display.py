@@ -121,8 +121,10 @@ class Display:
                 self.screen.table(event.rows)
             case Transcript() if can_draw(self._stream):
                 self._draw_until_ctrl_c(event)
-            case events.Info():
+            case events.Info() if can_draw(self._stream):
                 self.screen.say(event.text)
+            case events.Info():
+                self.notice(event.text)
             case events.Context():
                 self.screen.window(event)
             case Asked():
