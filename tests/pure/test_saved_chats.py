@@ -132,3 +132,10 @@ def test_a_database_that_is_out_of_reach_is_not_taken_for_an_empty_one():
     path.symlink_to(path)
     with pytest.raises(ChatwinError, match="Cannot use"):
         saved_chats()
+
+
+def test_search_lists_every_chat_and_quotes_the_latest(monkeypatch):
+    monkeypatch.setattr("chatwin.store.chats._MOST_EXCERPTS", 2)
+    for _ in range(3):
+        Chats().write(Chat(Options(), exchanges=(Exchange.of("Tea?", "Yes."),)))
+    assert [bool(chat.excerpt) for chat in saved_chats("tea")] == [True, True, False]

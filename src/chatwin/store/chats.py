@@ -21,6 +21,7 @@ from chatwin.text import first_words, printable
 
 # The index splits at spaces, so it cannot find a word in Thai, Japanese or Chinese.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u9fff]")
+_MOST_EXCERPTS = 500  # marking one takes ten times as long as finding its chat
 _PARTS = "FROM parts JOIN exchanges ON exchanges.id = exchange"
 _IS_SAID = "kind NOT IN ('passage', 'note', 'reasoning')"
 # Until its segments are merged, the index keeps the words of deleted rows. Merging rewrites all of
@@ -44,7 +45,7 @@ class SavedChat:
     updated: float
     length: int
     title: str
-    excerpt: tuple[str, ...] = ()  # from a search: plain and matching text by turns
+    excerpt: tuple[str, ...] = ()  # of a search's latest chats: plain and matching text by turns
 
 
 class Conflict(Exception):
@@ -144,7 +145,7 @@ class Chats:
         found = [c for c in self.recent() if c.id in parts or _has_all(c.title, words)][:most]
         query = "SELECT coalesce(name || ': ', '') || coalesce(text, '') FROM parts WHERE id = ?"
         with self._database.reading() as db, closing(Marker(terms)) as marker:
-            for n, chat in enumerate(found):
+            for n, chat in enumerate(found[:_MOST_EXCERPTS]):
                 for (said,) in db.execute(query, [parts.get(chat.id)]):
                     marked = marker.marked(said) if uses_index else marked_exactly(said, text)
                     found[n] = replace(chat, excerpt=excerpt(marked))
