@@ -20,6 +20,7 @@ from chatwin.errors import ChatwinError
 from chatwin.options import Options
 from chatwin.store import database
 from chatwin.store.chats import Chats
+from tests.faults import on_disk
 from tests.talk import Talk, answered, of, reply_in, saved_chat
 
 # What fixtures/chats-v1.db holds. Every later release must open that file and find this.
@@ -235,3 +236,15 @@ def test_taking_back_costs_the_same_however_much_is_saved():
         return next(steps)
 
     assert steps_to_undo(10) * 1.1 > steps_to_undo(2000)
+
+
+def test_what_is_taken_back_leaves_a_search_index_of_any_size():
+    with closing(Chats()) as chats:
+        for n, is_long in enumerate([True, False, False, True, False]):
+            text = " ".join(f"w{n}a{i}" for i in range(3000)) if is_long else f"qzxsecret{n}x"
+            saved = chats.write(Chat(Options(), exchanges=(Exchange.of(text, "ok"),)))
+            assert chats.search("ok")[0].id == saved.chat.id
+            if not is_long:
+                chats.write(saved.chat.without_last(), saved)
+                assert not on_disk(text)
+        assert len(chats.search("ok")) == 2

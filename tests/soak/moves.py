@@ -208,10 +208,11 @@ def regrets(user):
     user.does("/file", "/set on-full slide", *(f"/unpin {pin}" for pin in talk.pins), *first)
     before = digest(talk.exchanges)
     trace = reveal(user, f"qzx{chance.getrandbits(40):x}")
-    assert bool(on_disk(trace)) != bool(first), "it is on disk if, and only if, saving is on"
+    is_saving = talk.options.save
+    assert bool(on_disk(trace)) == is_saving, f"{trace}, {is_saving=}, after {talk.events[-9:]}"
     user.does(*then)
     assert digest(talk.exchanges) == before
-    assert not on_disk(trace), "what was taken back is on disk"
+    assert not on_disk(trace), f"{trace} was taken back, and is in {on_disk(trace)}"
 
 
 WEIGHTS = {

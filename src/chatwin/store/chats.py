@@ -24,13 +24,12 @@ _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u9fff]")
 _MOST_EXCERPTS = 500  # marking one takes ten times as long as finding its chat
 _PARTS = "FROM parts JOIN exchanges ON exchanges.id = exchange"
 _IS_SAID = "kind NOT IN ('passage', 'note', 'reasoning')"
-# Until its segments are merged, the index keeps the words of deleted rows. Merging rewrites all of
-# it, so only a search adds to it: what is taken back has then seldom been indexed.
+# Deleting an indexed part empties the index, so only a search adds to it: what is taken back has
+# then seldom been indexed.
 _FILL_INDEX = (
     "INSERT INTO search (rowid, name, text) SELECT id, name, text FROM parts "
     f"WHERE id NOT IN (SELECT id FROM search_docsize) AND {_IS_SAID}"
 )
-_PURGE_INDEX = "INSERT INTO search (search) VALUES ('optimize')"
 
 
 @dataclass(frozen=True)
@@ -87,8 +86,6 @@ class Chats:
                 _write_exchange(db, chat.id, position, new[position], before)
             if not new:
                 db.execute("DELETE FROM chats WHERE id = ?", (chat.id,))
-            if erases:
-                db.execute(_PURGE_INDEX)
         if erases:
             with suppress(database.StoreError):  # the write stands, and closing empties the log too
                 self._database.empty_log()
@@ -164,7 +161,6 @@ class Chats:
             snapshots.delete(chat_id)
         with self._database.writing() as db:
             db.execute("DELETE FROM chats WHERE id = ?", (chat_id,))
-            db.execute(_PURGE_INDEX)
         snapshots.delete(chat_id)
         if not self._database.empty_log():
             raise ChatwinError(

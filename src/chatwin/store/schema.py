@@ -89,9 +89,10 @@ CREATE VIRTUAL TABLE search USING fts5 (
     tokenize = 'porter unicode61 remove_diacritics 2'
 );
 -- A search adds the parts that are new. FTS5 lists those that it has in search_docsize.
+-- It keeps the words of a deleted row, at times even after 'optimize', so it is emptied instead.
 CREATE TRIGGER unindex_part AFTER DELETE ON parts
 WHEN old.id IN (SELECT id FROM search_docsize) BEGIN
-    INSERT INTO search (search, rowid, name, text) VALUES ('delete', old.id, old.name, old.text);
+    INSERT INTO search (search) VALUES ('delete-all');
 END;
 """
 
