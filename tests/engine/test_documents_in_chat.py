@@ -92,4 +92,4 @@ def test_under_other_policies_it_is_refused(tiny, report, policy):
 
 def test_piped_input_that_does_not_fit_is_a_document(tiny, report):
     done = run("-m", tiny, "--ctx", 2048, "--max-tokens", 4, "-p", QUESTION, stdin=report)
-    assert done.returncode == 0 and "standard input, lines " in done.stderr
+    assert done.returncode == 0 and "of standard input" in done.stderr

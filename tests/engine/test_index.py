@@ -109,6 +109,7 @@ def test_a_follow_up_keeps_the_subject_and_a_new_subject_gets_nothing():
     assert FATHER in text_of(consulted(chat, "and who was his father?", budget=1200))
     assert KING in text_of(consulted(chat, "Why?"))
     assert consulted(chat, "Show me that file")
+    assert not consulted(chat, "And is it snowing in Lisbon?")
     assert not consulted(chat, "Thanks!") + consulted(chat, "Give me a recipe for pancakes.")
 
 

@@ -51,10 +51,13 @@ def choose(
     query, has_document = wording.query_of(message.text), bool(message.all(Document))
     hits = _ranked(files, chat, query, embedder)
     named, found = _named_places(files, chat, query), leading(hits)
-    if subject := not has_document and _followed_up(chat, query):
+    is_related = _is_related(message, hits[0].score if hits else 0)
+    # In "And what time is it in Lisbon?", two words that the files lack make a new subject.
+    may_follow_up = not has_document and (is_related or len(wording.keywords(query)) < 2)
+    if subject := may_follow_up and _followed_up(chat, query):
         both = zip_longest(leading(_ranked(files, chat, f"{subject} {query}", embedder)), found)
         found = list(filter(None, chain.from_iterable(both)))
-    elif not (has_document or named or _is_related(message, hits[0].score if hits else 0)):
+    elif not (has_document or named or is_related):
         return []
     if named or found:
         return [*named, *found]

@@ -5,9 +5,8 @@ all the keywords, and makes do with the vectors that there are, and those of a k
 """
 
 import math
-import time
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -17,11 +16,10 @@ from chatwin.search import chunks, wording
 from chatwin.search.chunks import Chunk, Source
 from chatwin.search.embedder import Embedder
 from chatwin.search.keywords import Keywords
-from chatwin.search.vectors import VectorStore, best
+from chatwin.search.vectors import Numbers, VectorStore, best
 from chatwin.sequences import common_length
 
 _CHUNKS_PER_STEP = 200
-_SECONDS_PER_STEP = 0.01
 _CANDIDATES = 100  # from each of the two rankings
 _KEYWORD_WEIGHT = 0.6  # against a cosine similarity's 1
 
@@ -62,14 +60,10 @@ class Corpus:
     def unembedded(self) -> int:
         return len(self.chunks) - int(np.count_nonzero(self._vectors.has))
 
-    def embed_some(self, embedder: Embedder) -> bool:
-        """One step of embedding, from the end. True if there was nothing left to do."""
-        missing = np.flatnonzero(~self._vectors.has)[::-1]
-        deadline = time.perf_counter() + _SECONDS_PER_STEP
-        for number in missing:
-            self._embed(embedder, [int(number)])
-            if time.perf_counter() > deadline:
-                break
+    def embed_some(self, embedder: Embedder, count: int) -> bool:
+        """Embed so many chunks, from the end. True if there was nothing left to do."""
+        missing = np.flatnonzero(~self._vectors.has)
+        self._embed(embedder, missing[-count:])
         return not len(missing)
 
     def rank(
@@ -114,10 +108,11 @@ class Corpus:
             self._unsplit = chunks.split(self.sources[len(self._starts)], self._chunk_size)
             self._starts.append(count)
 
-    def _embed(self, embedder: Embedder, numbers: Iterable[int]) -> None:
-        for number in numbers:
-            if not self._vectors.has[number]:
-                self._vectors.put(number, embedder.embed([self.chunks[number].text])[0])
+    def _embed(self, embedder: Embedder, numbers: Numbers) -> None:
+        missing = numbers[~self._vectors.has[numbers]].tolist()
+        vectors = embedder.embed([self.chunks[number].text for number in missing])
+        for number, vector in zip(missing, vectors, strict=True):
+            self._vectors.put(number, vector)
 
     def _truncate(self, sources: int) -> None:
         if kept := self._starts[sources]:

@@ -25,6 +25,8 @@ _REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 _FILES = ["onnx/model_quantized.onnx", "tokenizer.json"]
 _MOST_TOKENS = 256  # the model was trained on no more
 _MOST_CHARACTERS = 8 * _MOST_TOKENS
+_WORTH_THREADS = 4  # texts
+_MOST_THREADS = 8
 _RETRY_SECONDS = 3600
 
 Vectors = NDArray[np.float32]
@@ -48,7 +50,10 @@ class Embedder:
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         """A row of unit length for each text, so that a dot product is a cosine similarity."""
-        return np.array([*map(self._vector, texts)], np.float32).reshape(-1, DIMENSIONS)
+        if len(texts) < _WORTH_THREADS:
+            return np.array([*map(self._vector, texts)], np.float32).reshape(-1, DIMENSIONS)
+        with futures.ThreadPoolExecutor(min(os.process_cpu_count() or 1, _MOST_THREADS)) as pool:
+            return np.array([*pool.map(self._vector, texts)], np.float32)
 
     def _vector(self, text: str) -> Vectors:
         # Activations are quantised over a whole batch, so a batch would change each text's vector.

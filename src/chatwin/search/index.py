@@ -20,7 +20,9 @@ from chatwin.search.embedder import Embedder
 from chatwin.search.packing import Size, pack
 from chatwin.sequences import common_length
 
-_EMBEDDED_AT_ONCE = 800  # chunks, about two seconds' worth; with more, a shortlist has to do
+# The most chunks that a look-up embeds first, in a second or two. With more, a shortlist has to do.
+_SAID_AT_ONCE, _FILES_AT_ONCE = 800, 400  # a chat's chunks are mostly short
+_EMBEDDED_A_STEP = 32
 _LIKELY = 0.55  # that a message is about all of the chat
 _MOST_EMBEDDED = 20_000  # chunks of files, about a minute's worth; more is not worth the battery
 
@@ -50,7 +52,7 @@ class Index:
         if self._files in corpora and len(self._files.chunks) > _MOST_EMBEDDED:
             corpora.remove(self._files)
         model = embedder.get(self._notify)
-        return not model or all(corpus.embed_some(model) for corpus in corpora)
+        return not model or all(corpus.embed_some(model, 1) for corpus in corpora)
 
     def catch_up(self, chat: Chat, pending: tuple[File, ...] = ()) -> None:
         """Do now what the next look-up would have to do first."""
@@ -126,8 +128,9 @@ class Index:
         embedder.prepare(self._notify)
         self._finish(corpus.index_some)
         model = embedder.get(self._notify, self._cancelled, wait_for_fetch=wait_for_fetch)
-        if model and corpus.unembedded <= _EMBEDDED_AT_ONCE:
-            self._finish(lambda: corpus.embed_some(model))
+        most = _SAID_AT_ONCE if corpus is self._said else _FILES_AT_ONCE
+        if model and corpus.unembedded <= most:
+            self._finish(lambda: corpus.embed_some(model, _EMBEDDED_A_STEP))
         return model
 
     def _finish(self, step: Callable[[], bool]) -> None:
