@@ -33,6 +33,7 @@ class Terminal:
             encoding="utf-8",
         )
         self.child.delaybeforesend = None
+        self.child.ptyproc.delayafterterminate = 0.5  # a large model takes a while to be killed
         self.screen = pyte.HistoryScreen(columns, rows, history=100_000)
         self.screen.write_process_input = self.child.send  # answers cursor position requests
         self._stream = pyte.Stream(self.screen)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from chatwin import paths
+from chatwin import files, paths
 from chatwin.errors import ChatwinError, UsageError, did_you_mean
 from chatwin.options import Tell, checked, names_a_file, read_telling, silent
 
@@ -47,8 +47,10 @@ def layered(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> dict[str, Any
 
 
 def _document(tell: Tell = silent) -> dict[str, Any]:
-    if not (path := paths.config_file()).is_file():
-        return {}
+    path = paths.config_file()
+    with files.explaining_errors(path):
+        if not paths.exists(path):
+            return {}
     import tomllib
 
     with _blaming_the_file():

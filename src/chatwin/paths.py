@@ -88,3 +88,12 @@ def one_from_typed(text: str) -> Path:
 def _quoting(text: str) -> str:
     has_escapes = os.name != "nt" and not _WINDOWS_PATH.match(text.lstrip())
     return _QUOTED_OR_ESCAPED if has_escapes else _QUOTED
+
+
+def exists(path: Path) -> bool:
+    """Path.exists would take a file that is out of reach for none, and so hide it."""
+    try:
+        path.stat()
+    except FileNotFoundError, NotADirectoryError:
+        return False
+    return True

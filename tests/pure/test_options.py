@@ -4,7 +4,7 @@ from chatwin import paths
 from chatwin.cli.parser import given_options, parse_arguments
 from chatwin.config import preset_names, read_config, with_preset
 from chatwin.engine.tuning import hardware
-from chatwin.errors import UsageError
+from chatwin.errors import ChatwinError, UsageError
 from chatwin.options import parse_setting
 
 
@@ -124,3 +124,10 @@ def test_threads_follow_physical_cores_affinity_and_quota(tmp_path, monkeypatch,
         (tmp_path / name).write_text(text)
     monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(7)), raising=False)
     assert hardware.usable_cores(tmp_path) == expected
+
+
+def test_a_config_that_is_out_of_reach_is_not_taken_for_an_empty_one():
+    (path := paths.config_file()).parent.mkdir(parents=True, exist_ok=True)
+    path.symlink_to(path)
+    with pytest.raises(ChatwinError, match="Cannot read"):
+        read_config()

@@ -39,7 +39,7 @@ class Database:
     def reading(self) -> Iterator[sqlite3.Connection]:
         with _explained():
             try:
-                connection = self._connect() if _exists() else _in_memory()
+                connection = self._connect() if paths.exists(location()) else _in_memory()
             except OSError, sqlite3.OperationalError:  # even a reader writes files beside it
                 connection = _in_memory()
             with connection:
@@ -49,7 +49,7 @@ class Database:
     def indexing[Result](self, read: Callable[[sqlite3.Connection], Result]) -> Result:
         """`read` also updates an index. If the file cannot take that, a copy in memory does."""
         with _explained():
-            if _exists():
+            if paths.exists(location()):
                 with suppress(StoreError), self.writing() as connection:
                     return read(connection)
             with closing(_in_memory()) as connection:
@@ -73,15 +73,6 @@ class Database:
             self.close()
             self._connection, self._inode = _open(path), path.stat().st_ino
         return self._connection
-
-
-def _exists() -> bool:
-    """Path.exists would take a database that is out of reach for none, and so hide its chats."""
-    try:
-        location().stat()
-    except FileNotFoundError, NotADirectoryError:
-        return False
-    return True
 
 
 def _open(path: Path) -> sqlite3.Connection:
@@ -109,7 +100,7 @@ def _open(path: Path) -> sqlite3.Connection:
 def _in_memory() -> sqlite3.Connection:
     """A copy of the database, or an empty one if there is none."""
     connection = sqlite3.connect(":memory:", isolation_level=None)
-    if _exists():
+    if paths.exists(location()):
         path = location()
         log = path.with_name(f"{path.name}-wal")
         # `immutable` needs no files beside the database, but would overlook what a log holds.
