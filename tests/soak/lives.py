@@ -37,6 +37,7 @@ def soak(options, turns, lives, seed=0):
         for chat_id, promised in sure.items():
             stored = saved_chat(chat_id).exchanges[: promised["sure"]] if promised["sure"] else ()
             assert digest(stored) == promised["digest"], "a finished exchange was lost"
+        print(f"life {life + 1} of {lives} was killed after turn {len(reports)}", flush=True)
     return reports
 
 
