@@ -93,3 +93,9 @@ def test_under_other_policies_it_is_refused(tiny, report, policy):
 def test_piped_input_that_does_not_fit_is_a_document(tiny, report):
     done = run("-m", tiny, "--ctx", 2048, "--max-tokens", 4, "-p", QUESTION, stdin=report)
     assert done.returncode == 0 and "of standard input" in done.stderr
+
+
+def test_the_names_of_many_small_files_leave_room_for_the_reply(tiny):
+    files = [Document(f"{'boiler-room/' * 5}{n}.txt", f"Boiler code {n}.") for n in range(40)]
+    reply = reader(tiny, ctx=1024).send(QUESTION, files=files)
+    assert reply.stop == "max_tokens"

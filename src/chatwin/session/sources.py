@@ -83,8 +83,13 @@ def recalls(window: WindowManager) -> bool:
 def consult(
     window: WindowManager, index: LazyIndex, question: Message, room: int
 ) -> tuple[Passage, ...]:
-    count = window.prompter.tokenizer.count
-    return index().consult(window.chat, question, min(_DOCUMENT_BUDGET, room), count)
+    count, budget = window.prompter.tokenizer.count, min(_DOCUMENT_BUDGET, room)
+    while passages := index().consult(window.chat, question, budget, count):
+        # The budget is for their text, but their origins take room too.
+        if (size := count(Message("user", passages).prompt)) <= room:
+            break
+        budget = budget * room // size
+    return passages
 
 
 def search(
