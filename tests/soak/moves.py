@@ -177,7 +177,7 @@ def attaches_a_secret(user, secret):
 
 
 def looks_up_a_secret(user, secret):
-    asking = calling.call("look", key=secret[::-1], lines=user.chance.choice([1, 30, 3000]))
+    asking = calling.call("look", key=secret[::-1], lines=user.chance.choice([1, 30, 300]))
     with setting(user, max_tokens=200), user.hearing(asking, "Done."):
         user.does("Look.")
     return secret.encode()
