@@ -3,6 +3,7 @@
 import pytest
 
 from chatwin import ChatwinError, Document, events
+from chatwin.chat.messages import Passage
 from tests.faults import on_disk
 from tests.talk import Talk, of, reply_in, run, saved_chat
 
@@ -72,6 +73,20 @@ def test_a_summary_of_the_chat_covers_what_has_left(tiny):
     for n in range(30):
         talk.add(f"Topic {n} is about the number {n * n}.", "Noted.")
     assert talk.chat.start and of(events.Whole, talk.do("Summarise our chat so far."))
+
+
+def test_a_summary_is_of_the_document_unless_it_names_the_chat(tiny, report):
+    talk = reader(tiny, ctx=1024)
+    talk.send(QUESTION, files=["report.txt"])
+    while not talk.chat.start:
+        talk.add("Describe the weather, at length if you can.", "Calm.")
+    for line, source in (
+        ("Now summarise the whole thing.", "report.txt"),
+        ("Recap our chat", "chat"),
+    ):
+        talk.do(line)
+        (notes,) = talk.last.question.all(Passage)
+        assert notes.file.endswith(source)
 
 
 def test_recall_shows_passages_and_sends_them_with_the_next_message(tiny):

@@ -99,9 +99,9 @@ def test_a_question_that_no_passage_answers_needs_the_whole_document(text, is_wh
 
 
 def test_a_request_about_the_whole_chat_is_known_by_its_meaning():
-    needs_whole_chat = Index(print).needs_whole_chat
-    assert needs_whole_chat("Catch me up on where things stand after all this")
-    assert not needs_whole_chat("Which hotel did we pick?") and not needs_whole_chat("Thanks!")
+    means_whole_chat = Index(print).means_whole_chat
+    assert means_whole_chat("Catch me up on where things stand after all this")
+    assert not means_whole_chat("Which hotel did we pick?") and not means_whole_chat("Thanks!")
 
 
 def test_a_follow_up_keeps_the_subject_and_a_new_subject_gets_nothing():

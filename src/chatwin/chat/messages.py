@@ -17,6 +17,8 @@ from chatwin.text import first_words
 type Role = Literal["user", "assistant", "tool"]
 type Stop = Literal["end", "max_tokens", "interrupted", "max_steps", "full", "repetition"]
 
+_SHORT_TEXT = 400  # characters
+
 
 @dataclass(frozen=True)
 class Text:
@@ -156,8 +158,9 @@ class Message:
     def prompt(self) -> str:
         """What the model sees of it, after its images. A document is only named.
 
-        Passages follow the text, so that what was prefilled while typing still holds. After those
-        of a file the text is repeated, since a small model would have lost the question by then.
+        Passages follow the text, so that what was prefilled while typing still holds. The text
+        is then repeated, or a small model would answer a question in the passages instead. A long
+        text is repeated only after those of a file, which are long too.
         """
         sections = [file.fenced for file in self.attachments if type(file) is File]
         if documents := self.all(Document):
@@ -165,7 +168,8 @@ class Message:
         sections.append(self.text)
         for origin, passages in groupby(self.all(Passage), attrgetter("origin")):
             sections.append("\n".join([f"From {origin}:", *(p.text for p in passages)]))
-        if self.role == "user" and self.text and any(p.file for p in self.all(Passage)):
+        is_short = len(self.text) <= _SHORT_TEXT
+        if self.role == "user" and self.text and any(is_short or p.file for p in self.all(Passage)):
             sections.append(self.text)
         return "\n\n".join([*sections, *(note.text for note in self.all(Note))])
 

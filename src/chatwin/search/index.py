@@ -59,9 +59,7 @@ class Index:
         for corpus in self._in_use(chat, pending):
             self._ready(corpus)
 
-    def needs_whole_chat(self, text: str) -> bool:
-        if scope.asks_about_chat(text):
-            return True
+    def means_whole_chat(self, text: str) -> bool:
         model = embedder.get(self._notify, self._cancelled, wait_for_fetch=False)
         return intent.of(text, model).chat > _LIKELY
 

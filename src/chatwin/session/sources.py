@@ -111,11 +111,18 @@ def _to_go_through(
     chat, own = window.chat, question.all(Document)
     files = list[File](own) if question.attachments else out_of_sight(window)
     has_lost_exchanges = not question.attachments and len(chat.visible) < len(chat.exchanges)
-    if has_lost_exchanges and (
-        (is_whole and not files) or (recalls(window) and index().needs_whole_chat(question.text))
-    ):
-        return [File("this chat", transcript.as_dialogue(chat))]
-    return files if files and (is_whole or index().needs_whole_files(chat, question)) else []
+    if not (files or has_lost_exchanges):
+        return []
+    from chatwin.search import scope
+
+    # "Summarise the whole thing" is about the documents, if there are any.
+    text, may_be_chat = question.text, has_lost_exchanges and recalls(window)
+    if not (may_be_chat and scope.asks_about_chat(text)):
+        if files and (is_whole or index().needs_whole_files(chat, question)):
+            return files
+        if not (is_whole or (may_be_chat and index().means_whole_chat(text))):
+            return []
+    return [File("this chat", transcript.as_dialogue(chat))]
 
 
 def out_of_sight(window: WindowManager) -> list[File]:
