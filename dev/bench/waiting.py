@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import cycle, islice
 
-from dev.bench import chart, inputs, ours
+from dev.bench import inputs, ours
 from dev.bench.contest import (
     SERVER,
     Rules,
@@ -22,7 +22,6 @@ from dev.bench.contest import (
     verdict,
 )
 from dev.bench.peers import CACHE_REUSE, LlamaServer, Ollama, servers
-from dev.harness import ROOT
 
 _SENT, _TYPED = "chatwin, sent at once", "chatwin, typed"
 _LONG_MESSAGE = 1500  # tokens, with the template's
@@ -142,5 +141,3 @@ def chat(rules: Rules) -> None:
     report("A chat of 20 turns", [heading, *map(row, timings, timings.values())])
     slowest = statistics.quantiles(echoes, n=100)[-1] * 1000
     verdict("key to echo, 99th percentile", slowest, 30, " ms", most=True)
-    by_turn = {name: [turn.wait for turn in each] for name, each in timings.items()}
-    (ROOT / ".cache" / "waits.svg").write_text(chart.draw(by_turn))
