@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import random
 import statistics
+import time
 from concurrent.futures import ProcessPoolExecutor
 from itertools import cycle, islice
 from pathlib import Path
@@ -15,7 +16,7 @@ from dev.bench.contest import megabytes, timed, verdict
 from dev.evaluation.probing import recalled, work_ahead
 
 _MEGABYTES = (6, 60)
-_QUESTION = "Which answer has the weakest point?"
+_QUESTION = "Which function finds the longest common subsequence?"
 _EXCHANGES = (20, 10_000)
 _UNRELATED = ["Explain how a {} works.", "Who invented the {}?", "Write a haiku about a {}."]
 _THINGS = ["barometer", "zip fastener", "harpsichord", "lighthouse", "telegraph", "sundial"]
@@ -57,5 +58,6 @@ def _first_question(model: Path, size: int) -> tuple[float, float]:
             f"{n} {' '.join(chance.choices(words, k=20))[:90]:<90}" for n in range(size * 10**4)
         )
         file = File("large.txt", "\n".join(lines))
-        seconds = timed(recalled, session, _QUESTION, [file])
-        return seconds, megabytes(os.getpid()) - before
+        began = time.perf_counter()
+        assert recalled(session, _QUESTION, [file]), "it was gone through whole, not searched"
+        return time.perf_counter() - began, megabytes(os.getpid()) - before

@@ -20,7 +20,7 @@ def test_a_thought_that_slides_still_ends_in_an_answer(smollm3):
 def test_a_reply_can_be_stopped_and_continued_at_every_token(smollm3):
     options = {"ctx": 1024, "temp": 0, "speculate": False}
     with Session(model=smollm3, max_tokens=40, **options) as session:
-        with pytest.raises(NoAnswer, match="max-tokens"):
+        with pytest.raises(NoAnswer, match="max_tokens="):
             session.send("What is 17*23?")
         session.undo()
         session.configure(max_tokens=400)
