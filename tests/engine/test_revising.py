@@ -1,5 +1,8 @@
 """/edit N, /fork, /restore and /pin N."""
 
+import gc
+import weakref
+
 import pytest
 
 from chatwin import ChatwinError, saved_chats
@@ -128,3 +131,17 @@ def test_a_fork_is_told_from_its_chat_by_its_title(tiny):
     for line in ("Hello.", "/title Bees", "/fork", "/fork"):
         talk.do(line)
     assert talk.title == "Bees (fork)"
+
+
+def test_a_chat_that_was_left_for_another_is_not_kept_in_memory(tiny):
+    talk, ids = Talk(tiny, save=True), []
+    for text in ("One", "Two"):
+        talk.add(text, "Noted.")
+        ids.append(talk.chat.id)
+        talk.do("/fork")
+    left = weakref.ref(talk.exchanges[1])
+    talk.do(f"/resume {ids[0]}")
+    talk.do("Three")
+    talk.events.clear()
+    gc.collect()
+    assert left() is None and len(saved_chat(ids[1]).exchanges) == 2

@@ -46,6 +46,7 @@ class Keeper:
         left, reopened = window.chat, reopen(chat)
         if self._held.pop(chat.id, None):
             self._hold_if_unsaved(left)
+        self._journal.keep_only([reopened.chat, *self._held.values()])
         return reopened
 
     def _hold_if_unsaved(self, chat: Chat) -> None:

@@ -5,6 +5,7 @@ to the saved chat, but what the user takes back is still erased from it. A chat 
 saving off is left as it is.
 """
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from operator import attrgetter
@@ -55,6 +56,11 @@ class Journal:
     def catch_up(self, besides: str = "") -> None:
         for chat in [chat for chat in self._unsaved.values() if chat.id != besides]:
             self._write(chat)
+
+    def keep_only(self, chats: Iterable[Chat]) -> None:
+        """Free the copies of chats that can no longer be written without being read again."""
+        needed = {id for chat in (*chats, *self._unsaved.values()) for id in (chat.id, chat.parent)}
+        self._saved = {id: saved for id, saved in self._saved.items() if id in needed}
 
     def close(self) -> None:
         """Raises StoreError if a chat could still not be saved."""
