@@ -4,20 +4,13 @@
 # A plain variable hides the forced one.
 set(LLAMA_BUILD_COMMON OFF)
 
-function(hasten_mtmd)
+# Each of mtmd's small model files parses the same large headers, so compile them in groups.
+function(group_mtmd_models)
     get_target_property(sources mtmd SOURCES)
     get_target_property(folder mtmd SOURCE_DIR)
     list(FILTER sources EXCLUDE REGEX "^models/")
     list(TRANSFORM sources PREPEND "${folder}/")
-
-    # Each of its small model files parses the same large headers, so compile them in groups.
     set_source_files_properties(${sources} TARGET_DIRECTORY mtmd PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
     set_target_properties(mtmd PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 24)
-
-    # These files mostly hold code for audio and for decoding files, which chatwin never runs.
-    list(FILTER sources INCLUDE REGEX "/mtmd-(helper|audio)[^/]*$")
-    if(NOT MSVC)
-        set_source_files_properties(${sources} TARGET_DIRECTORY mtmd PROPERTIES COMPILE_OPTIONS -O0)
-    endif()
 endfunction()
-cmake_language(DEFER CALL hasten_mtmd)
+cmake_language(DEFER CALL group_mtmd_models)
