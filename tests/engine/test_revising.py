@@ -145,3 +145,13 @@ def test_a_chat_that_was_left_for_another_is_not_kept_in_memory(tiny):
     talk.events.clear()
     gc.collect()
     assert left() is None and len(saved_chat(ids[1]).exchanges) == 2
+
+
+def test_a_chat_that_was_cleared_is_not_kept_in_memory(tiny):
+    talk = Talk(tiny, save=True)
+    talk.add("One", "Noted.")
+    left, chat_id = weakref.ref(talk.chat), talk.chat.id
+    talk.do("/clear")
+    talk.do("Two")
+    gc.collect()
+    assert left() is None and len(saved_chat(chat_id).exchanges) == 1

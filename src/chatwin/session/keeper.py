@@ -46,8 +46,12 @@ class Keeper:
         left, reopened = window.chat, reopen(chat)
         if self._held.pop(chat.id, None):
             self._hold_if_unsaved(left)
-        self._journal.keep_only([reopened.chat, *self._held.values()])
+        self.forget_others(reopened)
         return reopened
+
+    def forget_others(self, window: WindowManager) -> None:
+        """Free the saved chats that were left for this one."""
+        self._journal.keep_only([window.chat, *self._held.values()])
 
     def _hold_if_unsaved(self, chat: Chat) -> None:
         if not self._journal.holds(chat):

@@ -355,6 +355,7 @@ class Session:
         """Start a new chat with the same options."""
         self._keeper.leave(self._idle)
         self._open = self._opener.new(Chat(self.options), self._window)
+        self._keeper.forget_others(self._open)
         self.detach()
 
     def resume(self, chat_id: str) -> None:
