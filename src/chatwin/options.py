@@ -11,6 +11,7 @@ from chatwin.errors import ChatwinError, UsageError, did_you_mean
 from chatwin.kinds import (
     AMOUNT,
     AUTO,
+    FILE,
     MOST_TOKENS,
     SCHEMA,
     SWITCH,
@@ -20,7 +21,6 @@ from chatwin.kinds import (
     one_of,
     within,
 )
-from chatwin.kinds import FILE as FILE
 
 DEFAULT_CTX = 4096
 

@@ -20,7 +20,7 @@ from chatwin.search.embedder import Embedder
 from chatwin.search.packing import Size, pack
 from chatwin.sequences import common_length
 
-# The most chunks that a look-up embeds first, in a second or two. With more, a shortlist has to do.
+# The most chunks that a look-up embeds first, in a few seconds. With more, a shortlist has to do.
 _SAID_AT_ONCE, _FILES_AT_ONCE = 800, 400  # a chat's chunks are mostly short
 _EMBEDDED_A_STEP = 32
 _LIKELY = 0.55  # that a message is about all of the chat

@@ -100,8 +100,7 @@ def _open(path: Path) -> sqlite3.Connection:
 def _in_memory() -> sqlite3.Connection:
     """A copy of the database, or an empty one if there is none."""
     connection = sqlite3.connect(":memory:", isolation_level=None)
-    if paths.exists(location()):
-        path = location()
+    if paths.exists(path := location()):
         log = path.with_name(f"{path.name}-wal")
         # `immutable` needs no files beside the database, but would overlook what a log holds.
         mode = "mode=ro" if log.exists() and log.stat().st_size else "immutable=1"

@@ -7,7 +7,7 @@ from contextlib import suppress
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
 from prompt_toolkit.document import Document
 
-from chatwin import ChatwinError, config, local_models, options, saved_chats
+from chatwin import ChatwinError, config, kinds, local_models, options, saved_chats
 from chatwin.frontends import commands
 from chatwin.frontends.commands.arguments import NUMBER
 from chatwin.text import one_line
@@ -42,7 +42,7 @@ class CommandCompleter(Completer):
             yield from _models(value)
         elif name == "/set" and (spec := options.SPECS.get(setting)):
             choices = _starting(value, ((choice, "") for choice in spec.kind.choices))
-            yield from _paths(value) if spec.kind is options.FILE else choices
+            yield from _paths(value) if spec.kind is kinds.FILE else choices
 
 
 def _starting(typed: str, candidates: Iterable[tuple[str, str]]) -> Iterator[Completion]:
