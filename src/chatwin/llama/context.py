@@ -90,7 +90,7 @@ class Context:
     def _open(self) -> None:
         model = self.model
         with backends(blas=self._blas):
-            create = partial(api.llama_init_from_model, model.handle, self._params)
+            create = partial(with_callbacks, api.llama_init_from_model, model.handle, self._params)
             self.handle = model.placement.call(None, create)
         if not self.handle:
             raise failure(
